@@ -1,0 +1,33 @@
+//! Tools for testing metapool resources, your own included.
+//!
+//! - Throwaway servers: [`Postgres`], [`MariaDb`], [`Redis`], [`Sentinel`] and [`PgBouncer`].
+//! - A [`Proxy`] that freezes, delays, cuts and counts what passes through it.
+//! - [`eventually`] and [`within`], to wait for a condition instead of sleeping.
+//!
+//! This is test code, so failures are panics that say what went wrong.
+//!
+//! ```no_run
+//! use metapool_testkit::{Postgres, Proxy};
+//!
+//! let server = Postgres::builder().config("max_connections", 20).start();
+//! let proxy = Proxy::start(server.addr());
+//! let url = server.url_via(proxy.addr());
+//! // Connect to `url`, then:
+//! proxy.freeze();
+//! server.restart();
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod poll;
+mod port;
+mod proxy;
+mod server;
+
+pub use poll::{eventually, eventually_blocking, within};
+pub use port::Port;
+pub use proxy::Proxy;
+pub use server::{
+    Certificate, DATABASE, MariaDb, PASSWORD, PgBouncer, Postgres, Redis, Sentinel, Server,
+    ServerBuilder, USER, find_program,
+};
