@@ -1,0 +1,3 @@
+use metapool_bench::Bench;
+
+pub(crate) fn run(_: &mut Bench) {}
