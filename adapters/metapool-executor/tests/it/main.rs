@@ -1,0 +1,12 @@
+//! The executors, through their public API and a manager.
+
+#![allow(clippy::unwrap_used)]
+
+mod batches;
+mod context;
+mod drain;
+mod keys;
+mod nesting;
+mod policies;
+mod support;
+mod threads;
