@@ -1,0 +1,122 @@
+use metapool_core::JobError;
+use metapool_executor::{RejectionPolicy, ThreadPool};
+use metapool_timer::{RunError, Schedule};
+use tracing::Span;
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_job_or_a_full_executor_delays_no_other_timer() {
+    let (manager, timer, log) = start_on(workers().maximum_pool_size(2).queue_capacity(0)).await;
+    manager
+        .add(AsyncExecutor::builder("spare").build().unwrap())
+        .await
+        .unwrap();
+    let other = manager
+        .add(Timer::builder("other").executor("spare").build().unwrap())
+        .await
+        .unwrap();
+    timer.once(10 * MS, log.slow_job(1, 1000 * MS)).unwrap();
+    timer.once(20 * MS, log.slow_job(2, 1000 * MS)).unwrap();
+    timer.once(30 * MS, log.job(3)).unwrap();
+    other.once(40 * MS, log.job(4)).unwrap();
+    assert_eq!(
+        log.after(2000).await,
+        [(1, 10), (2, 20), (4, 40), (3, 1010)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_timer_is_lost_to_a_full_executor_and_a_waiting_one_can_be_cancelled() {
+    for policy in [
+        RejectionPolicy::Wait,
+        RejectionPolicy::Abort,
+        RejectionPolicy::CallerRuns,
+    ] {
+        let executor = workers()
+            .maximum_pool_size(1)
+            .queue_capacity(1)
+            .submit_timeout(10 * MS);
+        let (_manager, timer, log) = start_on(executor.rejection_policy(policy)).await;
+        let timers =
+            [0, 1, 2, 3, 4].map(|mark| timer.once(MS, log.slow_job(mark, 100 * MS)).unwrap());
+        log.after(50).await;
+        // One is in the executor's queue, and one waits for room there.
+        assert!(timers[1].cancel() && timers[2].cancel());
+        assert_eq!(
+            log.after(1000).await,
+            [(0, 1), (3, 101), (4, 201)],
+            "{policy}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_series_survives_a_run_that_the_executor_discards() {
+    let executor = workers()
+        .maximum_pool_size(1)
+        .queue_capacity(1)
+        .rejection_policy(RejectionPolicy::DiscardOldest);
+    let (_manager, timer, log) = start_on(executor).await;
+    let jobs = log.clone();
+    timer.once(MS, log.slow_job(0, 150 * MS)).unwrap();
+    let series = timer
+        .repeat(Schedule::fixed_rate(100 * MS), move || jobs.job(1))
+        .unwrap();
+    timer.once(110 * MS, log.job(2)).unwrap();
+    log.after(120).await;
+    assert!(matches!(
+        series.last_result(),
+        Some(Err(RunError::Job(JobError::Discarded)))
+    ));
+    assert_eq!(log.after(250).await, [(0, 1), (2, 151), (1, 200)]);
+}
+
+#[tokio::test]
+async fn blocking_jobs_run_on_the_named_pool_in_the_span_that_set_them() {
+    tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+    let manager = ResourceManager::new();
+    manager
+        .register(
+            ThreadPool::builder("pool")
+                .maximum_pool_size(1)
+                .build()
+                .unwrap(),
+        )
+        .unwrap();
+    let timer = manager
+        .register(Timer::builder("timer").executor("pool").build().unwrap())
+        .unwrap();
+    manager.start().await.unwrap();
+
+    let (sender, mut seen) = tokio::sync::mpsc::unbounded_channel();
+    let look = move || {
+        sender.send((
+            std::thread::current().name().map(str::to_owned),
+            Span::current().metadata().map(|it| it.name()),
+        ))
+    };
+    tracing::info_span!("request").in_scope(|| {
+        timer.once_blocking(MS, look.clone()).unwrap();
+        timer
+            .repeat_blocking(Schedule::fixed_delay(MS), look)
+            .unwrap();
+    });
+    for _ in 0..4 {
+        assert_eq!(
+            seen.recv().await.unwrap(),
+            (Some("pool-1".to_owned()), Some("request"))
+        );
+    }
+    assert!(manager.shutdown().await.is_clean());
+}
+
+#[tokio::test]
+async fn an_unknown_executor_fails_the_start() {
+    let manager = ResourceManager::new();
+    manager
+        .register(Timer::builder("timer").executor("nowhere").build().unwrap())
+        .unwrap();
+    let error = metapool_core::describe(&manager.start().await.unwrap_err());
+    assert!(error.contains("nowhere"), "{error}");
+}
