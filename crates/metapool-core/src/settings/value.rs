@@ -92,8 +92,6 @@ fn from_text<T: std::str::FromStr>(value: &Value, expected: &str) -> Result<T, S
 macro_rules! whole_numbers {
     ($($type:ty),*) => {$(
         impl SettingValue for $type {
-            const SWITCHES_OFF: bool = true;
-
             fn parse(value: &Value) -> Result<Self, String> {
                 // `10_000` is how TOML and Rust group digits, and `20.0` how scripts write 20.
                 let text = scalar(value).unwrap_or_default().replace('_', "");
