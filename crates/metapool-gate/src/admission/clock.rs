@@ -1,0 +1,45 @@
+//! Time as nanoseconds since a gate was made, on tokio's clock, so that paused time applies.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// A time or a span in nanoseconds. As a time it is never 0, which leaves 0 to mean "not set".
+pub(crate) type Nanos = u64;
+
+pub(crate) const MICROSECOND: Nanos = 1_000;
+pub(crate) const MILLISECOND: Nanos = 1_000_000;
+pub(crate) const SECOND: Nanos = 1_000_000_000;
+
+/// How often housekeeping runs.
+pub(crate) const TICK: Nanos = 100 * MILLISECOND;
+
+/// Longer spans are cut to this, so that sums cannot overflow.
+pub(crate) const FOREVER: Nanos = 30 * 365 * 24 * 3600 * SECOND;
+
+#[inline]
+pub(crate) fn nanos(span: Duration) -> Nanos {
+    span.as_nanos().min(FOREVER.into()) as Nanos
+}
+
+/// For settings where 0 turns a limit off.
+pub(crate) fn nanos_or_forever(span: Duration) -> Nanos {
+    if span.is_zero() { FOREVER } else { nanos(span) }
+}
+
+pub(crate) struct Clock(Instant);
+
+impl Clock {
+    pub(crate) fn new() -> Self {
+        Self(Instant::now())
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Nanos {
+        self.0.elapsed().as_nanos() as Nanos + 1
+    }
+
+    pub(crate) fn instant(&self, time: Nanos) -> Instant {
+        self.0 + Duration::from_nanos(time.saturating_sub(1))
+    }
+}

@@ -1,0 +1,133 @@
+//! The owner of a slot, and its way back.
+
+use std::sync::Arc;
+
+use super::clock::Nanos;
+use super::holders::Timing;
+use super::state::Deferred;
+use super::{Core, Eviction, Layer, Phase, Status, berth};
+use crate::WaitKey;
+
+/// A claim on part of the limit. Dropping it frees that part, so no path can lose a slot.
+pub(crate) struct Seat<L: Layer> {
+    pub(crate) core: Arc<Core<L>>,
+    pub(super) index: u32,
+    pub(super) weight: u64,
+    pub(super) phase: Phase,
+    /// The queue entry of the waiter that this was granted to. The waiter collects without the
+    /// lock, so that entry is removed when the seat next passes through it.
+    pub(super) spent: Option<WaitKey>,
+}
+
+impl<L: Layer> Seat<L> {
+    pub(crate) fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    /// The core, and a way to change the phase while that is borrowed.
+    pub(crate) fn split(&mut self) -> (&Arc<Core<L>>, impl FnOnce(Phase) + Send) {
+        let Self { core, index, phase, .. } = self;
+        let core = &*core;
+        (core, move |next| core.state.lock().count_phase(*index, std::mem::replace(phase, next), next))
+    }
+
+    pub(crate) fn enter(&mut self, phase: Phase) {
+        if self.phase != phase {
+            self.split().1(phase);
+        }
+    }
+}
+
+impl<L: Layer> Drop for Seat<L> {
+    fn drop(&mut self) {
+        let core = self.core.clone();
+        let creating = self.phase == Phase::Creating;
+        let mut state = core.state.lock();
+        state.set_phase(self, Phase::Ready);
+        if let Some(key) = self.spent {
+            state.queue.remove(key);
+        }
+        if std::mem::take(&mut state.books[self.index as usize].reclaimed) {
+            state.reclaimed -= 1;
+        } else {
+            state.used -= self.weight;
+        }
+        state.free.push(self.index);
+        let closed = state.status == Status::Closed;
+        drop(state);
+        if closed {
+            core.drained.notify_waiters();
+        } else if !creating {
+            // A creation that ends decides for itself when to try again.
+            L::replenish(&core);
+        }
+    }
+}
+
+/// A seat and what sits in it.
+// Entries are written by whichever thread holds them, so two must not share a cache line.
+#[repr(align(64))]
+pub(crate) struct Entry<L: Layer> {
+    /// Declared first, so that the item is gone before its seat is free.
+    pub(crate) item: L::Item,
+    pub(crate) seat: Seat<L>,
+    pub(crate) timing: Timing,
+}
+
+impl<L: Layer> Entry<L> {
+    pub(crate) fn new(seat: Seat<L>, item: L::Item) -> Box<Self> {
+        Box::new(Self { item, seat, timing: Timing::default() })
+    }
+
+    /// Makes the entry available: to a waiter if there is one, else to whoever comes next.
+    #[inline]
+    pub(crate) fn release(self: Box<Self>) {
+        let Seat { core, index, weight, phase, .. } = &self.seat;
+        if *weight != 1 || *phase != Phase::Ready {
+            return self.offer();
+        }
+        core.remember(*index);
+        if let Err(entry) = berth::park(self, |entry| Some(&entry.seat.core.slots.get(entry.seat.index)?.berth)) {
+            entry.offer();
+        }
+    }
+
+    #[inline(never)]
+    fn offer(mut self: Box<Self>) {
+        // An entry that was waited for will probably be handed on, so read the clock before locking.
+        let now: Option<Nanos> = self.seat.spent.map(|_| self.seat.core.clock.now());
+        let core = self.seat.core.clone();
+        let mut state = core.state.lock();
+        if let Some(key) = self.seat.spent.take() {
+            state.queue.remove(key);
+        }
+        state.set_phase(&mut self.seat, Phase::Ready);
+
+        let why = if state.status == Status::Closed {
+            Eviction::Closed
+        } else if state.reclaimed > 0 && state.books[self.seat.index as usize].reclaimed {
+            Eviction::Reclaimed
+        } else if state.has_surplus() || self.seat.weight != 1 {
+            Eviction::Surplus
+        } else if state.queue.is_empty() {
+            state.overload.drained();
+            return state.stack(&core, self);
+        } else {
+            let now = now.unwrap_or_else(|| core.clock.now());
+            if let Some((key, 1)) = state.next(now)
+                && (L::MINT.is_none() || state.room() == 0)
+            {
+                let waker = state.grant(&core, key, self, now);
+                drop(state);
+                return waker.into_iter().for_each(|waker| waker.wake());
+            }
+            // Its weight goes towards what the waiters want.
+            Eviction::Surplus
+        };
+        let mut deferred = Deferred::new();
+        state.evict(self, why, &mut deferred);
+        state.dispatch(&core, &mut deferred);
+        drop(state);
+        deferred.run();
+    }
+}

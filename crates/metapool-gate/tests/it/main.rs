@@ -1,0 +1,11 @@
+//! The gate and the engine, through their public API. The loom models are the crate's unit tests.
+
+#![allow(clippy::unwrap_used)]
+
+mod admission;
+mod engine;
+mod holders;
+mod model;
+mod outage;
+mod overload;
+mod support;

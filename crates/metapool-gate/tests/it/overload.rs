@@ -1,0 +1,95 @@
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use metapool_core::Capacity;
+use metapool_gate::{Gate, GateConfig, QueueOrder, Request};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::support::{gate, ms, poll, queued};
+
+/// Ten slots, held 50 ms each.
+const CAPACITY: f64 = 200.0;
+
+/// Offers `load` times capacity at random moments, from callers who give up after 250 ms. Returns
+/// when the last has arrived; each call yields how long its answer took, if it got one.
+async fn offer(gate: &Gate, load: f64, span: Duration) -> JoinSet<Option<Duration>> {
+    let (mut calls, mut random) = (JoinSet::new(), fastrand::Rng::with_seed(1));
+    let (mut next, end) = (Instant::now(), Instant::now() + span);
+    while next < end {
+        sleep_until(next).await;
+        next += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / (load * CAPACITY));
+        let gate = gate.clone();
+        calls.spawn(async move {
+            let began = Instant::now();
+            let call = async {
+                let _permit = gate.acquire(Request::new()).await.unwrap();
+                sleep(ms(50)).await;
+            };
+            timeout(ms(250), call).await.ok().map(|()| began.elapsed())
+        });
+    }
+    calls
+}
+
+async fn share_of_capacity(gate: &Gate, load: f64) -> f64 {
+    let answers = offer(gate, load, ms(5000)).await.join_all().await;
+    answers.iter().flatten().count() as f64 / (5.0 * CAPACITY)
+}
+
+#[tokio::test(start_paused = true)]
+async fn goodput_stays_near_capacity_at_any_overload() {
+    for load in [1.2, 2.0, 3.0, 10.0] {
+        let share = share_of_capacity(&gate(GateConfig::new(10)), load).await;
+        assert!(share >= 0.9, "{share} of capacity at {load}x");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pinned_order_stays_first_come_even_though_goodput_collapses() {
+    let mut config = GateConfig::new(10);
+    config.queue_order = QueueOrder::Fifo;
+    let share = share_of_capacity(&gate(config), 3.0).await;
+    assert!(share < 0.2, "{share} of capacity");
+}
+
+async fn assert_first_come(gate: &Gate, jobs: usize) {
+    let (order, mut tasks) = (Arc::new(Mutex::new(Vec::new())), JoinSet::new());
+    for job in 0..jobs {
+        let (gate, order) = (gate.clone(), order.clone());
+        tasks.spawn(async move {
+            let _permit = gate.acquire(Request::new()).await.unwrap();
+            order.lock().unwrap().push(job);
+            sleep(ms(10)).await;
+        });
+    }
+    tasks.join_all().await;
+    assert!(order.lock().unwrap().iter().copied().eq(0..jobs));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_batch_in_which_nobody_gives_up_is_served_strictly_in_order() {
+    assert_first_come(&gate(GateConfig::new(10)), 10_000).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_back_to_normal_within_a_second_of_the_overload() {
+    let gate = gate(GateConfig::new(10));
+    let _overload = offer(&gate, 10.0, ms(2000)).await;
+    let _easing = offer(&gate, 0.3, ms(500)).await;
+    let answers = offer(&gate, 0.3, ms(400)).await.join_all().await;
+    assert!(answers.iter().all(|took| took.is_some_and(|took| took < ms(100))), "{answers:?}");
+    assert_first_come(&gate, 100).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_cancellations_in_one_instant_do_not_turn_the_order() {
+    let gate = gate(GateConfig::new(1));
+    let held = gate.try_acquire(Request::new()).unwrap();
+    let mut waiters: Vec<_> = (0..50).map(|_| queued(gate.acquire(Request::new()))).collect();
+    sleep(ms(100)).await;
+    waiters.drain(..48);
+    drop(held);
+    assert!(poll(&mut waiters[0]).is_ready());
+    assert_eq!(gate.usage().cancelled, 48);
+}
