@@ -1,0 +1,8 @@
+//! The conformance suite, then what is particular to the adaptive pool.
+
+#![allow(clippy::unwrap_used)]
+
+mod hooks;
+mod sizing;
+mod support;
+mod usage;

@@ -1,3 +1,0 @@
-use metapool_bench::Bench;
-
-pub(crate) fn run(_: &mut Bench) {}
