@@ -35,12 +35,18 @@ impl<F: ObjectFactory> Backend for Objects<F> {
     }
 
     #[inline]
-    fn validate(&self, object: &mut F::Object) -> impl Future<Output = Result<(), F::Error>> + Send {
+    fn validate(
+        &self,
+        object: &mut F::Object,
+    ) -> impl Future<Output = Result<(), F::Error>> + Send {
         self.factory.validate(object)
     }
 
     #[inline]
-    fn activate(&self, object: &mut F::Object) -> impl Future<Output = Result<(), F::Error>> + Send {
+    fn activate(
+        &self,
+        object: &mut F::Object,
+    ) -> impl Future<Output = Result<(), F::Error>> + Send {
         self.factory.activate(object)
     }
 

@@ -28,7 +28,10 @@ pub trait ObjectFactory: Send + Sync + 'static {
     fn create(&self) -> impl Future<Output = Result<Self::Object, Self::Error>> + Send;
 
     /// Checks that an idle object still works, within `validation-timeout`.
-    fn validate(&self, object: &mut Self::Object) -> impl Future<Output = Result<(), Self::Error>> + Send {
+    fn validate(
+        &self,
+        object: &mut Self::Object,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send {
         let _ = object;
         NoHook::new()
     }
@@ -36,7 +39,10 @@ pub trait ObjectFactory: Send + Sync + 'static {
     /// Readies an object for its next holder, within `validation-timeout`.
     ///
     /// If it fails on a new object, the caller gets that error.
-    fn activate(&self, object: &mut Self::Object) -> impl Future<Output = Result<(), Self::Error>> + Send {
+    fn activate(
+        &self,
+        object: &mut Self::Object,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send {
         let _ = object;
         NoHook::new()
     }
@@ -50,7 +56,10 @@ pub trait ObjectFactory: Send + Sync + 'static {
     /// Clears what a holder left behind, within `cleanup-timeout`.
     ///
     /// It starts where the guard is dropped, and carries on in a task if it has to wait.
-    fn passivate(&self, object: &mut Self::Object) -> impl Future<Output = Result<(), Self::Error>> + Send {
+    fn passivate(
+        &self,
+        object: &mut Self::Object,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send {
         let _ = object;
         NoHook::new()
     }

@@ -22,14 +22,25 @@ impl<F: ObjectFactory> AdaptivePool<F> {
     /// Begins a pool named `name`.
     pub fn builder(name: impl Into<String>, factory: F) -> AdaptivePoolBuilder<F> {
         let (settings, options) = (AdaptiveSettings::default(), Options::default());
-        AdaptivePoolBuilder { name: name.into(), factory: Arc::new(factory), settings, options }
+        AdaptivePoolBuilder {
+            name: name.into(),
+            factory: Arc::new(factory),
+            settings,
+            options,
+        }
     }
 
     /// Supplies the factory of a pool whose settings are declared under `objects`.
     pub fn maker(factory: F) -> impl ResourceFactory {
         let factory = Arc::new(factory);
         object_maker(move |name, settings, options| {
-            AdaptivePoolBuilder { name: name.to_owned(), factory: factory.clone(), settings, options }.build()
+            AdaptivePoolBuilder {
+                name: name.to_owned(),
+                factory: factory.clone(),
+                settings,
+                options,
+            }
+            .build()
         })
     }
 

@@ -39,9 +39,17 @@ impl<F: ObjectFactory> AdaptivePoolBuilder<F> {
     ///
     /// A setting is out of range, or `min-idle` exceeds `max-size`.
     pub fn build(self) -> Result<Resource<AdaptivePool<F>>, ConfigError> {
-        let Self { name, factory, settings, options } = self;
+        let Self {
+            name,
+            factory,
+            settings,
+            options,
+        } = self;
         settings.validate(&name)?;
-        let objects = Objects { factory, sizing: Mutex::default() };
+        let objects = Objects {
+            factory,
+            sizing: Mutex::default(),
+        };
         objects.sizing().configure(&settings);
         let engine = Engine::new(&name, Identity::OBJECT, objects, settings.config());
         let tuned = engine.clone();
@@ -49,12 +57,19 @@ impl<F: ObjectFactory> AdaptivePoolBuilder<F> {
             tuned.backend().sizing().configure(settings);
             tuned.configure(settings.config());
         });
-        Resource::new(Governed::new(engine.clone(), settings), AdaptivePool { engine }, options)
+        Resource::new(
+            Governed::new(engine.clone(), settings),
+            AdaptivePool { engine },
+            options,
+        )
     }
 }
 
 impl<F> fmt::Debug for AdaptivePoolBuilder<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AdaptivePoolBuilder").field("name", &self.name).field("settings", &self.settings).finish_non_exhaustive()
+        f.debug_struct("AdaptivePoolBuilder")
+            .field("name", &self.name)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }

@@ -40,7 +40,11 @@ impl Sizing {
         self.next = (self.next + 1) % PERIODS;
 
         let wanted = self.window.iter().sum::<f64>() / PERIODS as f64 * self.factor;
-        let target = if wanted > 0.0 { (wanted - TOLERANCE).ceil().max(1.0) } else { 0.0 };
+        let target = if wanted > 0.0 {
+            (wanted - TOLERANCE).ceil().max(1.0)
+        } else {
+            0.0
+        };
         Some((target as usize, self.period))
     }
 }

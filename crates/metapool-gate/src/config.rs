@@ -30,7 +30,12 @@ pub struct Identity {
 
 impl Identity {
     /// An object pool.
-    pub const OBJECT: Self = Self { resource_type: "object", limit_key: "max-size", unit: "object", tier: Tier::Backend };
+    pub const OBJECT: Self = Self {
+        resource_type: "object",
+        limit_key: "max-size",
+        unit: "object",
+        tier: Tier::Backend,
+    };
 }
 
 /// The rules of admission. [`gate_settings!`](crate::gate_settings) documents the matching keys.

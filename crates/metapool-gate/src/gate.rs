@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use metapool_core::{
-    Abandoned, AcquireError, AcquireErrorKind, BoxError, Capacity, Context, Deadline, Health, Holder, ManagedLifecycle,
-    MetricsSource, Occupy, Slot, Usage,
+    Abandoned, AcquireError, AcquireErrorKind, BoxError, Capacity, Context, Deadline, Health,
+    Holder, ManagedLifecycle, MetricsSource, Occupy, Slot, Usage,
 };
 use tokio::runtime::Handle;
 
@@ -44,7 +44,10 @@ impl Gate {
     pub fn new(name: &str, identity: Identity, config: GateConfig) -> Self {
         let core = Core::new(name, identity, Permits);
         core.configure(&config);
-        Self { _owner: Arc::new(Owner(core.clone())), core }
+        Self {
+            _owner: Arc::new(Owner(core.clone())),
+            core,
+        }
     }
 
     /// The resource's name.
@@ -79,19 +82,29 @@ impl Gate {
     /// Cancelling gives up the place in the queue, and passes on a permit that was on its way.
     #[inline]
     pub fn acquire(&self, request: Request) -> Acquire<&Self> {
-        Acquire { gate: self, waiter: Waiter::new(request) }
+        Acquire {
+            gate: self,
+            waiter: Waiter::new(request),
+        }
     }
 
     /// As [`acquire`](Self::acquire), but the future is `'static`.
     #[inline]
     pub fn acquire_owned(self, request: Request) -> Acquire<Self> {
-        Acquire { gate: self, waiter: Waiter::new(request) }
+        Acquire {
+            gate: self,
+            waiter: Waiter::new(request),
+        }
     }
 
     /// Takes a permit if one is free and nobody is waiting.
     #[inline]
     pub fn try_acquire(&self, request: Request) -> Result<Permit, AcquireError> {
-        let hinted = if request.weight == 1 { self.core.take_hinted() } else { None };
+        let hinted = if request.weight == 1 {
+            self.core.take_hinted()
+        } else {
+            None
+        };
         match hinted.map_or_else(|| self.core.take_now(request.weight, true), Ok) {
             Ok(entry) => Ok(Permit::new(entry, &request)),
             Err(kind) => Err(self.core.refusal(kind, 0, false)),
@@ -102,7 +115,11 @@ impl Gate {
     /// counted as a refusal, and costs no error.
     #[inline]
     pub fn acquire_if_free(&self, request: Request) -> Option<Permit> {
-        let hinted = if request.weight == 1 { self.core.take_hinted() } else { None };
+        let hinted = if request.weight == 1 {
+            self.core.take_hinted()
+        } else {
+            None
+        };
         let entry = hinted.or_else(|| self.core.take_now(request.weight, false).ok())?;
         Some(Permit::new(entry, &request))
     }
@@ -113,8 +130,14 @@ impl Gate {
     ///
     /// The gate is not open, or `max-waiters` callers are waiting.
     pub fn enlist(&self) -> Result<Enlisted, AcquireError> {
-        self.core.enlist().map_err(|kind| self.core.refusal(kind, 0, false))?;
-        Ok(Enlisted { core: self.core.clone(), since: self.core.clock.now(), timed_out: false })
+        self.core
+            .enlist()
+            .map_err(|kind| self.core.refusal(kind, 0, false))?;
+        Ok(Enlisted {
+            core: self.core.clone(),
+            since: self.core.clock.now(),
+            timed_out: false,
+        })
     }
 
     /// Counts a refusal that the adapter decided on, and gives it the gate's figures.
@@ -174,7 +197,9 @@ impl Permit {
 
     /// Says that it will be held for long, so that it is not reported as a leak.
     pub fn mark_long_running(&mut self) {
-        self.0.iter_mut().for_each(|entry| entry.mark_long_running());
+        self.0
+            .iter_mut()
+            .for_each(|entry| entry.mark_long_running());
     }
 
     /// Shows `detail` and the current span among the holders. It is rendered only when someone looks.
@@ -186,7 +211,9 @@ impl Permit {
 
     /// Counts this hold as one that ended badly.
     pub fn note_failure(&self) {
-        self.0.iter().for_each(|entry| entry.seat.core.note_failure());
+        self.0
+            .iter()
+            .for_each(|entry| entry.seat.core.note_failure());
     }
 }
 
@@ -214,7 +241,11 @@ impl Enlisted {
         self.timed_out = true;
         let (core, since) = (self.core.clone(), self.since);
         drop(self);
-        core.refusal(AcquireErrorKind::Busy, core.clock.now().saturating_sub(since), false)
+        core.refusal(
+            AcquireErrorKind::Busy,
+            core.clock.now().saturating_sub(since),
+            false,
+        )
     }
 }
 
@@ -270,19 +301,25 @@ impl Occupy for Gate {
 
 impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gate").field("name", &self.name()).finish_non_exhaustive()
+        f.debug_struct("Gate")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
     }
 }
 
 impl<G: Borrow<Gate>> fmt::Debug for Acquire<G> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Acquire").field(&self.waiter.request).finish()
+        f.debug_tuple("Acquire")
+            .field(&self.waiter.request)
+            .finish()
     }
 }
 
 impl fmt::Debug for Permit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Permit").field("weight", &self.weight()).finish()
+        f.debug_struct("Permit")
+            .field("weight", &self.weight())
+            .finish()
     }
 }
 

@@ -6,8 +6,9 @@ use std::marker::PhantomData;
 use async_trait::async_trait;
 use metapool_core::settings::KeyInfo;
 use metapool_core::{
-    AnyResource, Declaration, ResourceFactory,    Abandoned, BoxError, Capacity, ConfigError, Context, Deadline, Health, Live, ManagedLifecycle, ManagedResource,
-    Metrics, MetricsSource, Occupy, Options, Refresh, Resource, Settings, Tier, Tunable,
+    Abandoned, AnyResource, BoxError, Capacity, ConfigError, Context, Deadline, Declaration,
+    Health, Live, ManagedLifecycle, ManagedResource, Metrics, MetricsSource, Occupy, Options,
+    Refresh, Resource, ResourceFactory, Settings, Tier, Tunable,
 };
 
 use crate::{Backend, Engine, Gate, Identity, PoolConfig};
@@ -24,7 +25,11 @@ pub struct Governed<T, S> {
 impl<T, S> Governed<T, S> {
     /// `settings` should call `configure` on a clone of `inner` when they change.
     pub fn new(inner: T, settings: Live<S>) -> Self {
-        Self { inner, settings, metrics: Box::new(|_| ()) }
+        Self {
+            inner,
+            settings,
+            metrics: Box::new(|_| ()),
+        }
     }
 
     /// Adds the adapter's own figures.
@@ -128,15 +133,23 @@ pub fn object_pool<B: Backend, S: ObjectSettings, H: Clone + Send + Sync + 'stat
     settings.validate(name)?;
     let engine = Engine::new(name, Identity::OBJECT, backend, settings.config());
     let tuned = engine.clone();
-    let settings = Live::new(settings).on_change(move |settings| tuned.configure(settings.config()));
-    Resource::new(Governed::new(engine.clone(), settings), handle(engine), options)
+    let settings =
+        Live::new(settings).on_change(move |settings| tuned.configure(settings.config()));
+    Resource::new(
+        Governed::new(engine.clone(), settings),
+        handle(engine),
+        options,
+    )
 }
 
 /// Makes a declared object pool: `build` gets its name, its settings and its options.
 pub fn object_maker<S: ObjectSettings, H: 'static>(
     build: impl Fn(&str, S, Options) -> Result<Resource<H>, ConfigError> + Send + Sync + 'static,
 ) -> impl ResourceFactory {
-    Maker(move |name: &str, settings, options| build(name, settings, options).map(AnyResource::from), PhantomData)
+    Maker(
+        move |name: &str, settings, options| build(name, settings, options).map(AnyResource::from),
+        PhantomData,
+    )
 }
 
 struct Maker<F, S>(F, PhantomData<fn(S)>);

@@ -30,7 +30,9 @@ pub use admission::Request;
 pub use config::{GateConfig, Identity, PoolConfig, QueueOrder};
 pub use gate::{Acquire, Enlisted, Gate, Permit};
 pub use governed::{Governed, ObjectSettings, object_maker, object_pool};
-pub use pool::{Backend, Engine, Fault, Fitness, Lease, NoHook, PoolStats, Reason, Returned, try_now};
+pub use pool::{
+    Backend, Engine, Fault, Fitness, Lease, NoHook, PoolStats, Reason, Returned, try_now,
+};
 pub use queue::{WaitKey, WaitQueue};
 
 #[doc(hidden)]

@@ -35,7 +35,12 @@ fn key(index: u32) -> Option<WaitKey> {
 
 impl<T> Default for WaitQueue<T> {
     fn default() -> Self {
-        Self { head: NONE, tail: NONE, len: 0, nodes: Slab::new() }
+        Self {
+            head: NONE,
+            tail: NONE,
+            len: 0,
+            nodes: Slab::new(),
+        }
     }
 }
 
@@ -77,17 +82,24 @@ impl<T> WaitQueue<T> {
 
     /// The entry, whether or not it is still in line.
     pub fn get_mut(&mut self, key: WaitKey) -> Option<&mut T> {
-        self.nodes.get_mut(key.0 as usize).map(|node| &mut node.value)
+        self.nodes
+            .get_mut(key.0 as usize)
+            .map(|node| &mut node.value)
     }
 
     /// Whether the entry is still in line.
     pub fn is_linked(&self, key: WaitKey) -> bool {
-        self.nodes.get(key.0 as usize).is_some_and(|node| node.linked)
+        self.nodes
+            .get(key.0 as usize)
+            .is_some_and(|node| node.linked)
     }
 
     /// Takes the entry out of the line but keeps it. `None` if it was not in line.
     pub fn unlink(&mut self, key: WaitKey) -> Option<&mut T> {
-        let node = self.nodes.get_mut(key.0 as usize).filter(|node| node.linked)?;
+        let node = self
+            .nodes
+            .get_mut(key.0 as usize)
+            .filter(|node| node.linked)?;
         node.linked = false;
         let (prev, next) = (node.prev, node.next);
         self.join(prev, next);
@@ -104,7 +116,8 @@ impl<T> WaitQueue<T> {
     /// The entries in line, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = (WaitKey, &T)> {
         let node = |key: WaitKey| &self.nodes[key.0 as usize];
-        std::iter::successors(self.front(), move |&at| key(node(at).next)).map(move |at| (at, &node(at).value))
+        std::iter::successors(self.front(), move |&at| key(node(at).next))
+            .map(move |at| (at, &node(at).value))
     }
 
     /// The entry just ahead of one that is in line.
@@ -113,7 +126,12 @@ impl<T> WaitQueue<T> {
     }
 
     fn insert(&mut self, prev: u32, next: u32, value: T) -> WaitKey {
-        let index = self.nodes.insert(Node { prev, next, linked: true, value }) as u32;
+        let index = self.nodes.insert(Node {
+            prev,
+            next,
+            linked: true,
+            value,
+        }) as u32;
         self.join(prev, index);
         self.join(index, next);
         self.len += 1;

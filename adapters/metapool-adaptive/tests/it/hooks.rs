@@ -33,7 +33,13 @@ async fn validation_is_skipped_for_an_object_used_a_moment_ago() {
 
 #[tokio::test(start_paused = true)]
 async fn background_work_never_touches_a_lent_object() {
-    let (_manager, pool) = start(builder(ms(0)).max_size(1).max_lifetime(ms(500)).idle_timeout(ms(200))).await;
+    let (_manager, pool) = start(
+        builder(ms(0))
+            .max_size(1)
+            .max_lifetime(ms(500))
+            .idle_timeout(ms(200)),
+    )
+    .await;
     let held = pool.acquire().await.unwrap();
     pool.factory().calls();
     sleep(ms(10_000)).await;
@@ -46,7 +52,13 @@ async fn background_work_never_touches_a_lent_object() {
 async fn a_new_object_that_cannot_be_activated_fails_its_caller_instead_of_looping() {
     let (_manager, pool) = start(builder(ms(0))).await;
     *pool.factory().failing.lock().unwrap() = "activate";
-    assert!(pool.acquire().await.unwrap_err().to_string().contains("activate failed"));
+    assert!(
+        pool.acquire()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("activate failed")
+    );
     assert_eq!(pool.stats().created, 2);
 }
 
@@ -62,7 +74,13 @@ async fn a_discarded_object_is_destroyed_and_a_detached_one_is_not() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reclaimed_leak_is_replaced_and_destroyed_only_when_it_returns() {
-    let (_manager, pool) = start(builder(ms(0)).max_size(1).leak_threshold(ms(200)).reclaim_leaks(true)).await;
+    let (_manager, pool) = start(
+        builder(ms(0))
+            .max_size(1)
+            .leak_threshold(ms(200))
+            .reclaim_leaks(true),
+    )
+    .await;
     let leaked = pool.acquire().await.unwrap();
     let replacement = pool.acquire_timeout(ms(400)).await.unwrap();
     assert_eq!((leaked.id, replacement.id), (0, 1));

@@ -18,12 +18,22 @@ fn steady(pool: &AdaptivePool<Recorder>, callers: usize) -> JoinSet<()> {
 
 #[tokio::test(start_paused = true)]
 async fn it_warms_up_to_twice_the_demand_and_trims_down_after_it() {
-    let (manager, pool) = start(builder(ms(10)).max_size(50).min_idle(1).sample_period(ms(500)).tunable(["demand-factor"])).await;
+    let (manager, pool) = start(
+        builder(ms(10))
+            .max_size(50)
+            .min_idle(1)
+            .sample_period(ms(500))
+            .tunable(["demand-factor"]),
+    )
+    .await;
     let load = steady(&pool, 5);
     sleep(ms(8000)).await;
     assert_eq!((pool.stats().target, pool.stats().size), (10, 10));
 
-    manager.tune("things", Tune::set("demand-factor", 20)).await.unwrap();
+    manager
+        .tune("things", Tune::set("demand-factor", 20))
+        .await
+        .unwrap();
     sleep(ms(1000)).await;
     assert_eq!((pool.stats().target, pool.stats().size), (50, 50));
 
@@ -42,22 +52,37 @@ async fn demand_is_concurrent_use_and_not_the_count_of_borrows() {
         sleep(ms(5)).await;
     }
     let stats = pool.stats();
-    assert!((1..=2).contains(&stats.target) && stats.created <= 2, "{stats:?}");
+    assert!(
+        (1..=2).contains(&stats.target) && stats.created <= 2,
+        "{stats:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn waiting_callers_and_unfinished_holds_count_as_demand() {
-    let (manager, pool) = start(builder(ms(0)).max_size(1).sample_period(ms(100)).tunable(["max-size"])).await;
+    let (manager, pool) = start(
+        builder(ms(0))
+            .max_size(1)
+            .sample_period(ms(100))
+            .tunable(["max-size"]),
+    )
+    .await;
     let _held = pool.acquire().await.unwrap();
     let _waiting = steady(&pool, 3);
     sleep(ms(2000)).await;
-    manager.tune("things", Tune::set("max-size", 100)).await.unwrap();
+    manager
+        .tune("things", Tune::set("max-size", 100))
+        .await
+        .unwrap();
     assert_eq!(pool.stats().target, 8);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_leaves_at_most_six_objects() {
-    for (min_idle, phase) in [0, 1, 5].into_iter().flat_map(|min| [0, 30, 60, 99].map(|phase| (min, phase))) {
+    for (min_idle, phase) in [0, 1, 5]
+        .into_iter()
+        .flat_map(|min| [0, 30, 60, 99].map(|phase| (min, phase)))
+    {
         let (_manager, pool) = start(builder(ms(150)).max_size(50).min_idle(min_idle)).await;
         // By the longer pause, a pool without a minimum has emptied.
         sleep(ms(if min_idle == 0 { 6000 } else { 0 } + phase)).await;
@@ -65,10 +90,18 @@ async fn a_burst_leaves_at_most_six_objects() {
             let _thing = pool.acquire().await.unwrap();
             sleep(ms(2)).await;
         };
-        (0..50).map(|_| request(pool.clone())).collect::<JoinSet<_>>().join_all().await;
+        (0..50)
+            .map(|_| request(pool.clone()))
+            .collect::<JoinSet<_>>()
+            .join_all()
+            .await;
         for _ in 0..100 {
             sleep(ms(100)).await;
-            assert!(pool.stats().size <= 6, "{min_idle} at {phase}: {:?}", pool.stats());
+            assert!(
+                pool.stats().size <= 6,
+                "{min_idle} at {phase}: {:?}",
+                pool.stats()
+            );
         }
     }
 }

@@ -33,7 +33,11 @@ impl Recorder {
 
     fn call(&self, hook: &'static str) -> io::Result<()> {
         self.calls.lock().unwrap().push(hook);
-        if *self.failing.lock().unwrap() == hook { Err(io::Error::other(format!("{hook} failed"))) } else { Ok(()) }
+        if *self.failing.lock().unwrap() == hook {
+            Err(io::Error::other(format!("{hook} failed")))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -45,7 +49,10 @@ impl ObjectFactory for Recorder {
         if !self.create_time.is_zero() {
             sleep(self.create_time).await;
         }
-        self.call("create").map(|()| Thing { id: self.made.fetch_add(1, SeqCst), broken: false })
+        self.call("create").map(|()| Thing {
+            id: self.made.fetch_add(1, SeqCst),
+            broken: false,
+        })
     }
 
     async fn validate(&self, _: &mut Thing) -> io::Result<()> {
@@ -70,10 +77,18 @@ impl ObjectFactory for Recorder {
 }
 
 pub(crate) fn builder(create_time: Duration) -> AdaptivePoolBuilder<Recorder> {
-    AdaptivePool::builder("things", Recorder { create_time, ..Recorder::default() })
+    AdaptivePool::builder(
+        "things",
+        Recorder {
+            create_time,
+            ..Recorder::default()
+        },
+    )
 }
 
-pub(crate) async fn start<F: ObjectFactory>(builder: AdaptivePoolBuilder<F>) -> (ResourceManager, AdaptivePool<F>) {
+pub(crate) async fn start<F: ObjectFactory>(
+    builder: AdaptivePoolBuilder<F>,
+) -> (ResourceManager, AdaptivePool<F>) {
     let manager = ResourceManager::new();
     let pool = manager.register(builder.build().unwrap()).unwrap();
     manager.start().await.unwrap();

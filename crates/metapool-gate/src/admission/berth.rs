@@ -31,7 +31,10 @@ fn is_full<T>(word: *mut T) -> bool {
 
 impl<T> Default for Berth<T> {
     fn default() -> Self {
-        Self { word: AtomicPtr::new(ptr::null_mut()), owns: PhantomData }
+        Self {
+            word: AtomicPtr::new(ptr::null_mut()),
+            owns: PhantomData,
+        }
     }
 }
 
@@ -43,7 +46,10 @@ impl<T> Berth<T> {
         if !is_full(word) {
             return None;
         }
-        let word = self.word.compare_exchange(word, open(), Acquire, Relaxed).ok()?;
+        let word = self
+            .word
+            .compare_exchange(word, open(), Acquire, Relaxed)
+            .ok()?;
         // SAFETY: the word was full, so it came from `Box::into_raw`, and our exchange removed it.
         Some(unsafe { Box::from_raw(word) })
     }

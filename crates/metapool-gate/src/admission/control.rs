@@ -64,7 +64,11 @@ impl<L: Layer> super::state::State<L> {
             reclaimed: self.reclaimed,
             waiting: self.queue.len() as u64,
             served: self.waits.count(),
-            oldest: self.queue.front().and_then(|key| self.queue.get(key)).map(|waiter| waiter.since),
+            oldest: self
+                .queue
+                .front()
+                .and_then(|key| self.queue.get(key))
+                .map(|waiter| waiter.since),
         }
     }
 }
@@ -76,14 +80,17 @@ impl<L: Layer> Core<L> {
 
     /// Applies new rules. A lower limit revokes nothing: surplus entries leave as they come back.
     pub(crate) fn configure(self: &Arc<Self>, config: &GateConfig) {
-        self.acquire_timeout.store(nanos(config.acquire_timeout), Relaxed);
-        self.leak_threshold.store(nanos_or_forever(config.leak_threshold), Relaxed);
+        self.acquire_timeout
+            .store(nanos(config.acquire_timeout), Relaxed);
+        self.leak_threshold
+            .store(nanos_or_forever(config.leak_threshold), Relaxed);
         let mut deferred = Deferred::new();
         let mut state = self.state.lock();
         if L::MINT.is_some() && config.limit < state.limit {
             state.refuse_above(config.limit, AcquireErrorKind::TooLarge, &mut deferred);
         }
-        (state.limit, state.max_waiters, state.order) = (config.limit, config.max_waiters, config.queue_order);
+        (state.limit, state.max_waiters, state.order) =
+            (config.limit, config.max_waiters, config.queue_order);
         while state.has_surplus() && !state.stack.is_empty() {
             if let Some(idle) = state.unstack(self) {
                 state.evict(idle, Eviction::Surplus, &mut deferred);
@@ -115,7 +122,8 @@ impl<L: Layer> Core<L> {
                 if core.load().status == Status::Closed {
                     return;
                 }
-                core.tick.store(core.tick.load(Relaxed).wrapping_add(1).max(1), Relaxed);
+                core.tick
+                    .store(core.tick.load(Relaxed).wrapping_add(1).max(1), Relaxed);
                 core.nudge();
                 core.watch(&mut watch);
                 L::tick(core);
@@ -136,6 +144,8 @@ impl<L: Layer> Core<L> {
             at = state.queue.ahead_of(key);
         }
         drop(state);
+        // Oldest first, so that those who are served meanwhile also run in their order.
+        deferred.wake.reverse();
         deferred.run();
     }
 
@@ -175,8 +185,15 @@ impl<L: Layer> Core<L> {
             return Vec::new();
         }
         let (unit, holders) = (self.identity.unit, self.holders());
-        let unfinished = if L::MINT.is_some() { 0 } else { (seats() as usize).saturating_sub(holders.len()) };
-        let left = [Abandoned::held(unit, holders), Abandoned::new(format!("{unit} that was still closing"), unfinished)];
+        let unfinished = if L::MINT.is_some() {
+            0
+        } else {
+            (seats() as usize).saturating_sub(holders.len())
+        };
+        let left = [
+            Abandoned::held(unit, holders),
+            Abandoned::new(format!("{unit} that was still closing"), unfinished),
+        ];
         left.into_iter().filter(|left| left.count > 0).collect()
     }
 
@@ -192,7 +209,10 @@ impl<L: Layer> Core<L> {
     }
 
     /// A seat for an item that is about to be made, if there is room and `plan` has a use for it.
-    pub(crate) fn reserve<T>(self: &Arc<Self>, plan: impl FnOnce(&Load) -> Option<T>) -> Option<(Seat<L>, T)> {
+    pub(crate) fn reserve<T>(
+        self: &Arc<Self>,
+        plan: impl FnOnce(&Load) -> Option<T>,
+    ) -> Option<(Seat<L>, T)> {
         let mut state = self.state.lock();
         if state.status == Status::Closed || state.room() == 0 {
             return None;
@@ -212,8 +232,13 @@ impl<L: Layer> Core<L> {
         let mut chosen = Vec::new();
         let mut state = self.state.lock();
         for position in 0..state.stack.len() {
-            let Some(mut entry) = self.slots.at(state.stack[position]).berth.take() else { continue };
-            match choose(&entry, state.in_phase(Phase::Ready) + state.in_phase(Phase::Tending)) {
+            let Some(mut entry) = self.slots.at(state.stack[position]).berth.take() else {
+                continue;
+            };
+            match choose(
+                &entry,
+                state.in_phase(Phase::Ready) + state.in_phase(Phase::Tending),
+            ) {
                 Some((phase, why)) => {
                     state.set_phase(&mut entry.seat, phase);
                     chosen.push((entry, why));
@@ -231,7 +256,8 @@ impl<L: Layer> Core<L> {
         // Shut first: a holder that has not yet cleared `since` must then return through the lock.
         if let Some(idle) = slot.berth.shut() {
             state.stack(self, idle);
-        } else if slot.record.since.load(Relaxed) == since && !state.books[index as usize].reclaimed {
+        } else if slot.record.since.load(Relaxed) == since && !state.books[index as usize].reclaimed
+        {
             state.books[index as usize].reclaimed = true;
             state.reclaimed += 1;
             state.used -= 1;
@@ -241,7 +267,11 @@ impl<L: Layer> Core<L> {
     pub(crate) fn enlist(&self) -> Result<(), AcquireErrorKind> {
         let mut state = self.state.lock();
         let full = state.waiting() >= state.max_waiters;
-        let outcome = state.check_open().and(if full { Err(AcquireErrorKind::QueueFull) } else { Ok(()) });
+        let outcome = state.check_open().and(if full {
+            Err(AcquireErrorKind::QueueFull)
+        } else {
+            Ok(())
+        });
         match outcome {
             Ok(()) => state.enlisted += 1,
             Err(_) => state.counts.rejected += 1,

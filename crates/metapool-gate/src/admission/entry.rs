@@ -26,9 +26,15 @@ impl<L: Layer> Seat<L> {
 
     /// The core, and a way to change the phase while that is borrowed.
     pub(crate) fn split(&mut self) -> (&Arc<Core<L>>, impl FnOnce(Phase) + Send) {
-        let Self { core, index, phase, .. } = self;
+        let Self {
+            core, index, phase, ..
+        } = self;
         let core = &*core;
-        (core, move |next| core.state.lock().count_phase(*index, std::mem::replace(phase, next), next))
+        (core, move |next| {
+            core.state
+                .lock()
+                .count_phase(*index, std::mem::replace(phase, next), next)
+        })
     }
 
     pub(crate) fn enter(&mut self, phase: Phase) {
@@ -45,7 +51,7 @@ impl<L: Layer> Drop for Seat<L> {
         let mut state = core.state.lock();
         state.set_phase(self, Phase::Ready);
         if let Some(key) = self.spent {
-            state.queue.remove(key);
+            state.forget(key, core.clock.now());
         }
         if std::mem::take(&mut state.books[self.index as usize].reclaimed) {
             state.reclaimed -= 1;
@@ -76,18 +82,30 @@ pub(crate) struct Entry<L: Layer> {
 
 impl<L: Layer> Entry<L> {
     pub(crate) fn new(seat: Seat<L>, item: L::Item) -> Box<Self> {
-        Box::new(Self { item, seat, timing: Timing::default() })
+        Box::new(Self {
+            item,
+            seat,
+            timing: Timing::default(),
+        })
     }
 
     /// Makes the entry available: to a waiter if there is one, else to whoever comes next.
     #[inline]
     pub(crate) fn release(self: Box<Self>) {
-        let Seat { core, index, weight, phase, .. } = &self.seat;
+        let Seat {
+            core,
+            index,
+            weight,
+            phase,
+            ..
+        } = &self.seat;
         if *weight != 1 || *phase != Phase::Ready {
             return self.offer();
         }
         core.remember(*index);
-        if let Err(entry) = berth::park(self, |entry| Some(&entry.seat.core.slots.get(entry.seat.index)?.berth)) {
+        if let Err(entry) = berth::park(self, |entry| {
+            Some(&entry.seat.core.slots.get(entry.seat.index)?.berth)
+        }) {
             entry.offer();
         }
     }
@@ -98,8 +116,8 @@ impl<L: Layer> Entry<L> {
         let now: Option<Nanos> = self.seat.spent.map(|_| self.seat.core.clock.now());
         let core = self.seat.core.clone();
         let mut state = core.state.lock();
-        if let Some(key) = self.seat.spent.take() {
-            state.queue.remove(key);
+        if let Some((key, now)) = self.seat.spent.take().zip(now) {
+            state.forget(key, now);
         }
         state.set_phase(&mut self.seat, Phase::Ready);
 

@@ -53,7 +53,11 @@ impl Record {
         let mut holder = Holder::new(self.location.load(), Duration::from_nanos(age));
         holder.long_running = self.long_running.load(Relaxed);
         holder.leaked = !holder.long_running && age >= leak_threshold;
-        let detail = self.detail.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let detail = self
+            .detail
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         if let Some((span, detail)) = detail {
             holder.span = span.metadata().map(|span| span.name().to_owned());
             holder.detail = Some(detail.to_string()).filter(|text| !text.is_empty());
@@ -62,7 +66,10 @@ impl Record {
     }
 
     fn replace_detail(&self, detail: Option<Detail>) -> Option<Detail> {
-        std::mem::replace(&mut *self.detail.lock().unwrap_or_else(PoisonError::into_inner), detail)
+        std::mem::replace(
+            &mut *self.detail.lock().unwrap_or_else(PoisonError::into_inner),
+            detail,
+        )
     }
 }
 
@@ -173,12 +180,23 @@ impl<L: Layer> Entry<L> {
         holds.timed.record(Duration::from_nanos(held));
 
         let skipped = u64::from(std::mem::take(&mut timing.skipped));
-        let each = now.saturating_sub(std::mem::replace(&mut timing.last_timed, now)) / (skipped + 1);
+        let each =
+            now.saturating_sub(std::mem::replace(&mut timing.last_timed, now)) / (skipped + 1);
         if skipped > 0 {
-            holds.untimed.fetch_add(held.min(each) * skipped, Relaxed);
+            holds
+                .untimed
+                .fetch_add(held.min(each).min(QUICK) * skipped, Relaxed);
         }
-        timing.streak = if each < QUICK { timing.streak.saturating_add(1) } else { 0 };
-        timing.credit = if timing.streak >= STREAK && timing.tick != 0 { UNTIMED } else { 0 };
+        timing.streak = if each < QUICK {
+            timing.streak.saturating_add(1)
+        } else {
+            0
+        };
+        timing.credit = if timing.streak >= STREAK && timing.tick != 0 {
+            UNTIMED
+        } else {
+            0
+        };
         now
     }
 
@@ -191,7 +209,8 @@ impl<L: Layer> Entry<L> {
 
     pub(crate) fn describe(&mut self, detail: Arc<dyn Display + Send + Sync>) {
         self.timing.annotated = true;
-        self.record().replace_detail(Some((Span::current(), detail)));
+        self.record()
+            .replace_detail(Some((Span::current(), detail)));
     }
 
     pub(crate) fn mark_long_running(&mut self) {

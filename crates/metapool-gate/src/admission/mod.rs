@@ -12,6 +12,7 @@
 mod berth;
 pub(crate) mod clock;
 mod control;
+mod cutoff;
 mod entry;
 mod holders;
 #[cfg(test)]
@@ -32,16 +33,16 @@ use metapool_core::{AcquireErrorKind, Refusal};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-pub(crate) use self::control::{Load, Owner};
-pub(crate) use self::entry::{Entry, Seat};
-pub(crate) use self::state::{Phase, Status};
-pub use self::wait::Request;
-pub(crate) use self::wait::Waiter;
 use self::berth::Berth;
 use self::clock::Clock;
+pub(crate) use self::control::{Load, Owner};
+pub(crate) use self::entry::{Entry, Seat};
 use self::holders::{Holds, Record};
 use self::state::State;
+pub(crate) use self::state::{Phase, Status};
 use self::table::Table;
+pub use self::wait::Request;
+pub(crate) use self::wait::Waiter;
 use crate::Identity;
 use crate::sync::{Mutex, per_thread};
 
@@ -116,7 +117,10 @@ struct Slot<L: Layer> {
 
 impl<L: Layer> Default for Slot<L> {
     fn default() -> Self {
-        Self { berth: Berth::default(), record: Record::default() }
+        Self {
+            berth: Berth::default(),
+            record: Record::default(),
+        }
     }
 }
 
@@ -168,9 +172,15 @@ impl<L: Layer> Core<L> {
     }
 
     /// Takes `weight` if that needs no waiting.
-    pub(crate) fn take_now(self: &Arc<Self>, weight: u64, count_miss: bool) -> Result<Box<Entry<L>>, AcquireErrorKind> {
+    pub(crate) fn take_now(
+        self: &Arc<Self>,
+        weight: u64,
+        count_miss: bool,
+    ) -> Result<Box<Entry<L>>, AcquireErrorKind> {
         let mut state = self.state.lock();
-        let taken = state.admit(self, weight).and_then(|entry| entry.ok_or(AcquireErrorKind::Busy));
+        let taken = state
+            .admit(self, weight)
+            .and_then(|entry| entry.ok_or(AcquireErrorKind::Busy));
         state.counts.rejected += u64::from(count_miss && taken.is_err());
         taken
     }

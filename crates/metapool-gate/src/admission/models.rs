@@ -31,7 +31,10 @@ fn open<L: Layer>(core: &Core<L>) {
 fn assert_empty<L: Layer>(core: &Core<L>) {
     core.close();
     let state = core.state.lock();
-    assert_eq!((state.used, state.reclaimed, state.queue.len(), state.phases), (0, 0, 0, [0; 4]));
+    assert_eq!(
+        (state.used, state.reclaimed, state.queue.len(), state.phases),
+        (0, 0, 0, [0; 4])
+    );
     assert_eq!(state.free.len(), state.books.len());
 }
 
@@ -45,13 +48,18 @@ fn take(gate: &Gate, weight: u64) -> Permit {
     block_on(gate.acquire(Request::new().weight(weight))).unwrap()
 }
 
-fn spawn<T: Clone + Send + 'static>(shared: &T, body: impl FnOnce(T) + Send + 'static) -> JoinHandle<()> {
+fn spawn<T: Clone + Send + 'static>(
+    shared: &T,
+    body: impl FnOnce(T) + Send + 'static,
+) -> JoinHandle<()> {
     let shared = shared.clone();
     thread::spawn(move || body(shared))
 }
 
 fn join<const N: usize>(threads: [JoinHandle<()>; N]) {
-    threads.into_iter().for_each(|thread| thread.join().unwrap());
+    threads
+        .into_iter()
+        .for_each(|thread| thread.join().unwrap());
 }
 
 /// A layer whose items are cells, supplied by the test.
@@ -163,7 +171,11 @@ fn a_cancelled_waiter_passes_its_permit_on() {
         let gate = gate(1);
         let held = take(&gate, 1);
         let mut quitter = gate.clone().acquire_owned(Request::new());
-        assert!(Pin::new(&mut quitter).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        assert!(
+            Pin::new(&mut quitter)
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        );
         let quitter = thread::spawn(move || drop(quitter));
         let stayer = spawn(&gate, |gate| drop(take(&gate, 1)));
         drop(held);
@@ -191,7 +203,8 @@ fn shrinking_races_with_returns_and_ends_exact() {
         let gate = gate(2);
         // Through the stack once, so that these returns can skip the lock.
         drop([take(&gate, 1), take(&gate, 1)]);
-        let returns = [take(&gate, 1), take(&gate, 1)].map(|permit| thread::spawn(move || drop(permit)));
+        let returns =
+            [take(&gate, 1), take(&gate, 1)].map(|permit| thread::spawn(move || drop(permit)));
         gate.configure(GateConfig::new(1));
         join(returns);
         let only = gate.try_acquire(Request::new()).unwrap();

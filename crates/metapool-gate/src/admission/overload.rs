@@ -9,6 +9,8 @@ use super::clock::{MILLISECOND, Nanos, SECOND};
 /// A few cancellations, or many in one instant, are not overload.
 const MIN_GIVE_UPS: u32 = 8;
 const MIN_SPREAD: Nanos = 40 * MILLISECOND;
+/// The least time that a run waits for its next give-up.
+const MIN_RUN: Nanos = 100 * MILLISECOND;
 /// One waiter in this many must give up for the order to turn, and for it to stay turned.
 const ENTER_SHARE: u32 = 20;
 const STAY_SHARE: u32 = 50;
@@ -38,13 +40,29 @@ impl Overload {
             return;
         }
         if now >= self.ends {
-            *self = Self { began: now, ..Self::default() };
+            *self = Self {
+                began: now,
+                ..Self::default()
+            };
         }
-        self.ends = now + waited.clamp(100 * MILLISECOND, 5 * SECOND);
+        self.ends = now + waited.clamp(MIN_RUN, 5 * SECOND);
         self.gave_up += 1;
-        self.newest_first |=
-            self.gave_up >= MIN_GIVE_UPS && now.saturating_sub(self.began) >= MIN_SPREAD && self.one_in(ENTER_SHARE);
+        self.newest_first |= self.gave_up >= MIN_GIVE_UPS
+            && now.saturating_sub(self.began) >= MIN_SPREAD
+            && self.one_in(ENTER_SHARE);
         self.forget();
+    }
+
+    /// Callers are giving up as soon as they are served. Once the order has turned, they will do so
+    /// in the queue instead, which keeps it turned.
+    pub(crate) fn cut_off(&mut self, now: Nanos) {
+        *self = Self {
+            began: now,
+            ends: now + MIN_RUN,
+            gave_up: MIN_GIVE_UPS,
+            served: 0,
+            newest_first: true,
+        };
     }
 
     #[inline]

@@ -50,7 +50,8 @@ impl<L: Layer> Core<L> {
         }
         usage.failed = self.holds.failed.load(Relaxed);
         let state = self.state.lock();
-        (usage.limit, usage.waiting, usage.wait) = (state.limit, state.waiting() as u64, state.waits.clone());
+        (usage.limit, usage.waiting, usage.wait) =
+            (state.limit, state.waiting() as u64, state.waits.clone());
         let counts = state.counts.clone();
         drop(state);
         (usage.timeouts, usage.cancelled) = (counts.timeouts, counts.cancelled);
@@ -64,39 +65,67 @@ impl<L: Layer> Core<L> {
 
     /// How many holds have begun.
     pub(crate) fn lent(&self) -> u64 {
-        self.records().map(|(_, record)| record.lent.load(Relaxed)).sum()
+        self.records()
+            .map(|(_, record)| record.lent.load(Relaxed))
+            .sum()
     }
 
     /// All the time that callers have spent holding or waiting, up to this moment.
     pub(crate) fn demand(&self) -> Duration {
         let now = self.clock.now();
         let age = |since: Nanos| Duration::from_nanos(now.saturating_sub(since));
-        let held = self.holds.timed.snapshot().sum + Duration::from_nanos(self.holds.untimed.load(Relaxed));
-        let holding = self.records().map(|(_, record)| record.since.load(Relaxed)).filter(|since| *since != 0);
+        let held = self.holds.timed.snapshot().sum
+            + Duration::from_nanos(self.holds.untimed.load(Relaxed));
+        let holding = self
+            .records()
+            .map(|(_, record)| record.since.load(Relaxed))
+            .filter(|since| *since != 0);
         let holding: Duration = holding.map(age).sum();
         let state = self.state.lock();
-        let waiting: Duration = state.queue.iter().map(|(_, waiter)| age(waiter.since)).sum();
+        let waiting: Duration = state
+            .queue
+            .iter()
+            .map(|(_, waiter)| age(waiter.since))
+            .sum();
         held + holding + state.waits.sum + state.counts.wasted + waiting
     }
 
     pub(crate) fn holders(&self) -> Vec<Holder> {
-        let waiting: HashSet<_> = self.state.lock().queue.iter().filter_map(|(_, waiter)| waiter.task).collect();
+        let waiting: HashSet<_> = self
+            .state
+            .lock()
+            .queue
+            .iter()
+            .filter_map(|(_, waiter)| waiter.task)
+            .collect();
         let (now, threshold) = (self.clock.now(), self.leak_threshold.load(Relaxed));
         let holders = self.records().filter_map(|(_, record)| {
             let mut holder = record.holder(now, threshold)?;
-            holder.waiting_for_more = record.task.load().is_some_and(|task| waiting.contains(&task));
+            holder.waiting_for_more = record
+                .task
+                .load()
+                .is_some_and(|task| waiting.contains(&task));
             Some(holder)
         });
         holders.collect()
     }
 
     #[cold]
-    pub(crate) fn refusal(&self, kind: AcquireErrorKind, waited: Nanos, stuck: bool) -> AcquireError {
+    pub(crate) fn refusal(
+        &self,
+        kind: AcquireErrorKind,
+        waited: Nanos,
+        stuck: bool,
+    ) -> AcquireError {
         let mut refusal = Refusal::new(self.name.clone(), kind);
         refusal.waited = Duration::from_nanos(waited);
         let state = self.state.lock();
         (refusal.limit, refusal.waiting) = (state.limit, state.waiting() as u64);
-        let (ready, slots, oldest) = (state.in_phase(Phase::Ready), state.books.len(), state.oldest.clone());
+        let (ready, slots, oldest) = (
+            state.in_phase(Phase::Ready),
+            state.books.len(),
+            state.oldest.clone(),
+        );
         drop(state);
 
         let oldest = if slots <= LOOK_AT {
@@ -108,9 +137,16 @@ impl<L: Layer> Core<L> {
             refusal.in_use = ready;
             oldest
         };
-        if !matches!(kind, AcquireErrorKind::NotStarted | AcquireErrorKind::Closed) {
+        if !matches!(
+            kind,
+            AcquireErrorKind::NotStarted | AcquireErrorKind::Closed
+        ) {
             let (now, threshold) = (self.clock.now(), self.leak_threshold.load(Relaxed));
-            refusal.holders.extend(oldest.iter().filter_map(|&index| self.slots.at(index).record.holder(now, threshold)));
+            refusal.holders.extend(
+                oldest
+                    .iter()
+                    .filter_map(|&index| self.slots.at(index).record.holder(now, threshold)),
+            );
         }
         let stuck = stuck && refusal.in_use < refusal.limit;
         L::explain(self, &mut refusal, stuck);
@@ -125,7 +161,10 @@ impl<L: Layer> Core<L> {
             let since = record.since.load(Relaxed);
             if since != 0 {
                 in_use += record.weight.load(Relaxed);
-                oldest.insert(oldest.partition_point(|(other, _)| *other <= since), (since, index));
+                oldest.insert(
+                    oldest.partition_point(|(other, _)| *other <= since),
+                    (since, index),
+                );
                 oldest.truncate(NAMED);
             }
         }
@@ -138,7 +177,10 @@ impl<L: Layer> Core<L> {
         let mut leaked = Vec::new();
         for (index, record) in self.records() {
             let since = record.since.load(Relaxed);
-            if since == 0 || now.saturating_sub(since) < threshold || record.long_running.load(Relaxed) {
+            if since == 0
+                || now.saturating_sub(since) < threshold
+                || record.long_running.load(Relaxed)
+            {
                 continue;
             }
             leaked.push((index, since));
@@ -162,7 +204,10 @@ impl<L: Layer> Core<L> {
         let large = state.books.len() > LOOK_AT;
         drop(state);
         let hurt = queued | (std::mem::replace(&mut watch.refused, refused) != refused);
-        self.pressure.store((self.pressure.load(Relaxed) << 1 | u32::from(hurt)) & 0xff, Relaxed);
+        self.pressure.store(
+            (self.pressure.load(Relaxed) << 1 | u32::from(hurt)) & 0xff,
+            Relaxed,
+        );
         if large {
             let (_, oldest) = self.census();
             self.state.lock().oldest = oldest;
@@ -178,7 +223,9 @@ impl<L: Layer> Core<L> {
             Status::Closed => Health::down("closed"),
             Status::Open if self.pressure.load(Relaxed).count_ones() >= HURT_TICKS => {
                 let key = self.identity.limit_key;
-                Health::degraded(format!("callers keep waiting or being refused: {waiting} waiting, `{key}` is {limit}"))
+                Health::degraded(format!(
+                    "callers keep waiting or being refused: {waiting} waiting, `{key}` is {limit}"
+                ))
             }
             Status::Open => Health::up(),
         }

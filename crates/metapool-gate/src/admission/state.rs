@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use tokio::task;
 
 use super::clock::Nanos;
+use super::cutoff::Cutoff;
 use super::overload::Overload;
 use super::{Core, Entry, Eviction, Layer, Seat};
 use crate::{QueueOrder, WaitKey, WaitQueue};
@@ -36,6 +37,8 @@ pub(super) struct Queued {
     /// Taken by whoever wakes the waiter.
     pub(super) waker: Option<Waker>,
     pub(super) since: Nanos,
+    /// When it was granted an entry.
+    pub(super) served: Nanos,
     pub(super) weight: u64,
     pub(super) task: Option<task::Id>,
     /// Whether housekeeping has told it to set its own timer.
@@ -89,6 +92,7 @@ pub(super) struct State<L: Layer> {
     /// Minted entries of no weight, kept to save an allocation.
     #[expect(clippy::vec_box, reason = "the boxes are what is being kept")]
     pub(super) spare: Vec<Box<Entry<L>>>,
+    cutoff: Cutoff,
     pub(super) counts: Counts,
     /// The slots held longest at the last tick, in a gate too large to search for each refusal.
     pub(super) oldest: SmallVec<[u32; 3]>,
@@ -102,12 +106,17 @@ pub(super) struct Deferred<L: Layer> {
 
 impl<L: Layer> Deferred<L> {
     pub(super) fn new() -> Self {
-        Self { wake: SmallVec::new(), evict: Vec::new() }
+        Self {
+            wake: SmallVec::new(),
+            evict: Vec::new(),
+        }
     }
 
     pub(super) fn run(self) {
         self.wake.into_iter().for_each(Waker::wake);
-        self.evict.into_iter().for_each(|(entry, why)| L::evict(entry, why));
+        self.evict
+            .into_iter()
+            .for_each(|(entry, why)| L::evict(entry, why));
     }
 }
 
@@ -131,6 +140,7 @@ impl<L: Layer> State<L> {
             books: Vec::new(),
             free: Vec::new(),
             spare: Vec::new(),
+            cutoff: Cutoff::default(),
             counts: Counts::default(),
             oldest: SmallVec::new(),
         }
@@ -167,7 +177,11 @@ impl<L: Layer> State<L> {
 
     /// An entry for a newcomer. `None` means that it has to wait, and that the stack is empty.
     #[inline]
-    pub(super) fn admit(&mut self, core: &Arc<Core<L>>, weight: u64) -> Result<Option<Box<Entry<L>>>, AcquireErrorKind> {
+    pub(super) fn admit(
+        &mut self,
+        core: &Arc<Core<L>>,
+        weight: u64,
+    ) -> Result<Option<Box<Entry<L>>>, AcquireErrorKind> {
         self.check_open()?;
         if weight > self.limit {
             return Err(AcquireErrorKind::TooLarge);
@@ -179,7 +193,13 @@ impl<L: Layer> State<L> {
             && let Some(&top) = self.stack.last()
         {
             // Left on the stack, so that its return needs no lock.
-            if let Some(entry) = core.slots.at(top).berth.take().or_else(|| self.unstack(core)) {
+            if let Some(entry) = core
+                .slots
+                .at(top)
+                .berth
+                .take()
+                .or_else(|| self.unstack(core))
+            {
                 return Ok(Some(entry));
             }
         }
@@ -214,12 +234,21 @@ impl<L: Layer> State<L> {
         });
         core.slots.at(index);
         self.used += weight;
-        Seat { core: core.clone(), index, weight, phase: Phase::Ready, spent: None }
+        Seat {
+            core: core.clone(),
+            index,
+            weight,
+            phase: Phase::Ready,
+            spent: None,
+        }
     }
 
     fn mint(&mut self, core: &Arc<Core<L>>, weight: u64) -> Option<Box<Entry<L>>> {
         let item = L::MINT.filter(|_| weight <= self.room())?;
-        let mut entry = self.spare.pop().unwrap_or_else(|| Entry::new(self.seat(core, 0), item()));
+        let mut entry = self
+            .spare
+            .pop()
+            .unwrap_or_else(|| Entry::new(self.seat(core, 0), item()));
         entry.seat.weight = weight;
         self.used += weight;
         Some(entry)
@@ -244,7 +273,12 @@ impl<L: Layer> State<L> {
         }
     }
 
-    pub(super) fn evict(&mut self, mut entry: Box<Entry<L>>, why: Eviction, deferred: &mut Deferred<L>) {
+    pub(super) fn evict(
+        &mut self,
+        mut entry: Box<Entry<L>>,
+        why: Eviction,
+        deferred: &mut Deferred<L>,
+    ) {
         if L::MINT.is_none() {
             self.set_phase(&mut entry.seat, Phase::Retiring);
         } else if self.status != Status::Closed {
@@ -257,23 +291,48 @@ impl<L: Layer> State<L> {
     #[inline]
     pub(super) fn next(&self, now: Nanos) -> Option<(WaitKey, u64)> {
         let newest = self.order == QueueOrder::Adaptive && self.overload.newest_first(now);
-        let key = if newest { self.queue.back() } else { self.queue.front() }?;
+        let key = if newest {
+            self.queue.back()
+        } else {
+            self.queue.front()
+        }?;
         Some((key, self.queue.get(key)?.weight))
     }
 
     /// Puts `entry` in a waiter's mailbox, and returns the waker to call.
     #[inline]
-    pub(super) fn grant(&mut self, core: &Core<L>, key: WaitKey, mut entry: Box<Entry<L>>, now: Nanos) -> Option<Waker> {
+    pub(super) fn grant(
+        &mut self,
+        core: &Core<L>,
+        key: WaitKey,
+        mut entry: Box<Entry<L>>,
+        now: Nanos,
+    ) -> Option<Waker> {
         entry.seat.spent = Some(key);
         entry.timing.granted(now);
         let displaced = core.mail.at(key.0).fill(entry);
         debug_assert!(displaced.is_none(), "a waiter is served once");
         let waiter = self.queue.unlink(key)?;
+        waiter.served = now;
         let (waker, waited) = (waiter.waker.take(), now.saturating_sub(waiter.since));
         self.waits.record(Duration::from_nanos(waited), 1);
         self.last_served = now;
         self.overload.served();
         waker
+    }
+
+    /// Removes the queue entry of a waiter that was served, now that its hold is over.
+    #[inline]
+    pub(super) fn forget(&mut self, key: WaitKey, now: Nanos) {
+        if let Some(Queued { since, served, .. }) = self.queue.remove(key)
+            && self.cutoff.returned(
+                served.saturating_sub(since),
+                now.saturating_sub(served),
+                now,
+            )
+        {
+            self.overload.cut_off(now);
+        }
     }
 
     /// Serves waiters in turn for as long as there is room to mint for them.
@@ -290,8 +349,18 @@ impl<L: Layer> State<L> {
     }
 
     /// Puts out of the queue each waiter that wants more than `most`.
-    pub(super) fn refuse_above(&mut self, most: u64, kind: AcquireErrorKind, deferred: &mut Deferred<L>) {
-        let keys: Vec<_> = self.queue.iter().filter(|(_, waiter)| waiter.weight > most).map(|(key, _)| key).collect();
+    pub(super) fn refuse_above(
+        &mut self,
+        most: u64,
+        kind: AcquireErrorKind,
+        deferred: &mut Deferred<L>,
+    ) {
+        let keys: Vec<_> = self
+            .queue
+            .iter()
+            .filter(|(_, waiter)| waiter.weight > most)
+            .map(|(key, _)| key)
+            .collect();
         for key in keys {
             if let Some(waiter) = self.queue.unlink(key) {
                 waiter.refused = Some(kind);

@@ -13,12 +13,17 @@ pub(crate) struct Table<T> {
 fn locate(index: u32) -> (usize, usize) {
     let shifted = u64::from(index) + FIRST as u64;
     let top = shifted.ilog2();
-    ((top - FIRST.ilog2()) as usize, (shifted - (1 << top)) as usize)
+    (
+        (top - FIRST.ilog2()) as usize,
+        (shifted - (1 << top)) as usize,
+    )
 }
 
 impl<T: Default> Table<T> {
     pub(crate) fn new() -> Self {
-        Self { chunks: [const { OnceLock::new() }; 29] }
+        Self {
+            chunks: [const { OnceLock::new() }; 29],
+        }
     }
 
     /// The element, if the table has grown that far.
@@ -32,6 +37,7 @@ impl<T: Default> Table<T> {
     #[inline]
     pub(crate) fn at(&self, index: u32) -> &T {
         let (chunk, offset) = locate(index);
-        &self.chunks[chunk].get_or_init(|| (0..FIRST << chunk).map(|_| T::default()).collect())[offset]
+        &self.chunks[chunk].get_or_init(|| (0..FIRST << chunk).map(|_| T::default()).collect())
+            [offset]
     }
 }

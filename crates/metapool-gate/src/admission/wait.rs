@@ -40,7 +40,12 @@ impl Request {
     /// As [`new`](Self::new), for a call site that was recorded earlier or is not known.
     #[inline]
     pub const fn at(location: Option<&'static Location<'static>>) -> Self {
-        Self { location, timeout: CONFIGURED, weight: 1, unless_full: false }
+        Self {
+            location,
+            timeout: CONFIGURED,
+            weight: 1,
+            unless_full: false,
+        }
     }
 
     /// Waits this long instead.
@@ -65,7 +70,11 @@ impl Request {
     }
 
     fn patience<L: Layer>(&self, core: &Core<L>) -> Nanos {
-        if self.timeout == CONFIGURED { core.acquire_timeout.load(Relaxed) } else { self.timeout }
+        if self.timeout == CONFIGURED {
+            core.acquire_timeout.load(Relaxed)
+        } else {
+            self.timeout
+        }
     }
 }
 
@@ -86,11 +95,21 @@ pub(crate) struct Waiter {
 impl Waiter {
     #[inline]
     pub(crate) fn new(request: Request) -> Self {
-        Self { request, key: None, since: 0, retrying: false, timer: None }
+        Self {
+            request,
+            key: None,
+            since: 0,
+            retrying: false,
+            timer: None,
+        }
     }
 
     #[inline]
-    pub(crate) fn poll<L: Layer>(&mut self, core: &Arc<Core<L>>, cx: &mut Context<'_>) -> Outcome<L> {
+    pub(crate) fn poll<L: Layer>(
+        &mut self,
+        core: &Arc<Core<L>>,
+        cx: &mut Context<'_>,
+    ) -> Outcome<L> {
         if let Some(key) = self.key {
             if let Some(entry) = core.mail.at(key.0).shut() {
                 self.key = None;
@@ -127,7 +146,11 @@ impl Waiter {
             Err(kind) => Some(kind),
             Ok(None) => {
                 // A layer that makes its items may have one on the way for each free place.
-                let coming = if L::MINT.is_some() { 0 } else { state.limit.saturating_sub(state.in_phase(Phase::Ready)) };
+                let coming = if L::MINT.is_some() {
+                    0
+                } else {
+                    state.limit.saturating_sub(state.in_phase(Phase::Ready))
+                };
                 let behind_others = state.queue.len() as u64 >= coming;
                 if state.refusing {
                     Some(AcquireErrorKind::Down)
@@ -143,7 +166,11 @@ impl Waiter {
         if let Some(kind) = refused {
             state.counts.rejected += 1;
             drop(state);
-            return Poll::Ready(Err(core.refusal(kind, now.saturating_sub(self.since), false)));
+            return Poll::Ready(Err(core.refusal(
+                kind,
+                now.saturating_sub(self.since),
+                false,
+            )));
         }
         // Most waits end long before their deadline, so a timer is set only when housekeeping finds
         // us still here. The tick is read under the lock, where the last round nudges everyone.
@@ -152,20 +179,41 @@ impl Waiter {
             || self.retrying
             || core.tick.load(Relaxed) == 0;
         let waker = Some(cx.waker().clone());
-        let queued = Queued { waker, since: self.since, weight, task: task::try_id(), nudged: false, refused: None };
-        let key = if self.retrying { state.queue.push_front(queued) } else { state.queue.push_back(queued) };
+        let queued = Queued {
+            waker,
+            since: self.since,
+            served: 0,
+            weight,
+            task: task::try_id(),
+            nudged: false,
+            refused: None,
+        };
+        let key = if self.retrying {
+            state.queue.push_front(queued)
+        } else {
+            state.queue.push_back(queued)
+        };
         self.key = Some(key);
         let starved = L::MINT.is_none() && state.room() > 0;
         drop(state);
         if starved {
             L::replenish(core);
         }
-        if nudged { self.poll_timer(core, cx) } else { Poll::Pending }
+        if nudged {
+            self.poll_timer(core, cx)
+        } else {
+            Poll::Pending
+        }
     }
 
     /// Woken with an empty mailbox: by a timer, by housekeeping, by a refusal, or for no reason.
     #[cold]
-    fn poll_queued<L: Layer>(&mut self, core: &Arc<Core<L>>, key: WaitKey, cx: &mut Context<'_>) -> Outcome<L> {
+    fn poll_queued<L: Layer>(
+        &mut self,
+        core: &Arc<Core<L>>,
+        key: WaitKey,
+        cx: &mut Context<'_>,
+    ) -> Outcome<L> {
         let mut state = core.state.lock();
         if !state.queue.is_linked(key) {
             drop(state);
@@ -173,11 +221,25 @@ impl Waiter {
         }
         let waker = cx.waker();
         let (stale, nudged) = state.queue.get_mut(key).map_or((None, false), |queued| {
-            let current = queued.waker.as_ref().is_some_and(|old| old.will_wake(waker));
-            (if current { None } else { queued.waker.replace(waker.clone()) }, queued.nudged)
+            let current = queued
+                .waker
+                .as_ref()
+                .is_some_and(|old| old.will_wake(waker));
+            (
+                if current {
+                    None
+                } else {
+                    queued.waker.replace(waker.clone())
+                },
+                queued.nudged,
+            )
         });
         drop((state, stale));
-        if nudged || self.timer.is_some() { self.poll_timer(core, cx) } else { Poll::Pending }
+        if nudged || self.timer.is_some() {
+            self.poll_timer(core, cx)
+        } else {
+            Poll::Pending
+        }
     }
 
     fn poll_timer<L: Layer>(&mut self, core: &Arc<Core<L>>, cx: &mut Context<'_>) -> Outcome<L> {
@@ -186,14 +248,21 @@ impl Waiter {
     }
 
     /// Ready when the caller's time is up. The first call starts that time, if nothing else has.
-    pub(crate) fn poll_deadline<L: Layer>(&mut self, core: &Core<L>, cx: &mut Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_deadline<L: Layer>(
+        &mut self,
+        core: &Core<L>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
         let now = core.clock.now();
         self.begin(core, now);
         let deadline = self.deadline();
         if now >= deadline {
             return Poll::Ready(());
         }
-        self.timer.get_or_insert_with(|| Box::pin(sleep_until(core.clock.instant(deadline)))).as_mut().poll(cx)
+        self.timer
+            .get_or_insert_with(|| Box::pin(sleep_until(core.clock.instant(deadline))))
+            .as_mut()
+            .poll(cx)
     }
 
     #[inline]
@@ -214,11 +283,17 @@ impl Waiter {
     }
 
     /// Ends the wait now: with the entry if one has come, else with the refusal or a timeout.
-    pub(crate) fn settle<L: Layer>(&mut self, core: &Arc<Core<L>>) -> Result<Box<Entry<L>>, AcquireError> {
+    pub(crate) fn settle<L: Layer>(
+        &mut self,
+        core: &Arc<Core<L>>,
+    ) -> Result<Box<Entry<L>>, AcquireError> {
         let (kind, stuck) = match self.leave(core, true) {
             Ok(entry) => return Ok(entry),
             Err(Some(kind)) => (kind, false),
-            Err(None) => (AcquireErrorKind::Busy, core.state.lock().last_served <= self.since),
+            Err(None) => (
+                AcquireErrorKind::Busy,
+                core.state.lock().last_served <= self.since,
+            ),
         };
         Err(core.refusal(kind, core.clock.now().saturating_sub(self.since), stuck))
     }
@@ -226,7 +301,11 @@ impl Waiter {
     /// The error of a caller whose time ran out while the backend had its object.
     pub(crate) fn unanswered<L: Layer>(&self, core: &Core<L>) -> AcquireError {
         core.state.lock().counts.timeouts += 1;
-        core.refusal(AcquireErrorKind::Unresponsive, core.clock.now().saturating_sub(self.since), false)
+        core.refusal(
+            AcquireErrorKind::Unresponsive,
+            core.clock.now().saturating_sub(self.since),
+            false,
+        )
     }
 
     #[inline]
@@ -239,17 +318,25 @@ impl Waiter {
     }
 
     #[cold]
-    fn leave<L: Layer>(&mut self, core: &Arc<Core<L>>, timed_out: bool) -> Result<Box<Entry<L>>, Option<AcquireErrorKind>> {
+    fn leave<L: Layer>(
+        &mut self,
+        core: &Arc<Core<L>>,
+        timed_out: bool,
+    ) -> Result<Box<Entry<L>>, Option<AcquireErrorKind>> {
         let key = self.key.take().ok_or(None)?;
         let now = core.clock.now();
         let mut state = core.state.lock();
+        let waited = now.saturating_sub(self.since);
         // Grants are made under the lock, so none can arrive after this look.
         if let Some(entry) = core.mail.at(key.0).shut() {
+            if !timed_out {
+                state.counts.cancelled += 1;
+                state.overload.gave_up(now, waited);
+            }
             return Ok(entry);
         }
         let queued = state.queue.remove(key);
         let refused = queued.as_ref().and_then(|queued| queued.refused);
-        let waited = now.saturating_sub(self.since);
         state.counts.wasted += Duration::from_nanos(waited);
         match refused {
             Some(_) => state.counts.rejected += 1,

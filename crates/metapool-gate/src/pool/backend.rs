@@ -31,17 +31,26 @@ pub trait Backend: Sized + Send + Sync + 'static {
     fn create(&self) -> impl Future<Output = Result<Self::Object, Self::Error>> + Send;
 
     /// Readies a new object that no caller is waiting for. A failure counts as a failure to create.
-    fn warm(&self, _object: &mut Self::Object) -> impl Future<Output = Result<(), Self::Error>> + Send {
+    fn warm(
+        &self,
+        _object: &mut Self::Object,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send {
         NoHook::new()
     }
 
     /// Checks an idle object, for a caller or in the background. A failure casts doubt on the others.
-    fn validate(&self, _object: &mut Self::Object) -> impl Future<Output = Result<(), Self::Error>> + Send {
+    fn validate(
+        &self,
+        _object: &mut Self::Object,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send {
         NoHook::new()
     }
 
     /// Readies an object each time that it is lent.
-    fn activate(&self, _object: &mut Self::Object) -> impl Future<Output = Result<(), Self::Error>> + Send {
+    fn activate(
+        &self,
+        _object: &mut Self::Object,
+    ) -> impl Future<Output = Result<(), Self::Error>> + Send {
         NoHook::new()
     }
 
@@ -55,7 +64,10 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// Cleans an object for which `on_return` said [`Returned::Clean`], even one about to be retired.
     ///
     /// It is first polled where the lease is dropped, and moves to a task if it has to wait.
-    fn cleanup(&self, _object: &mut Self::Object) -> impl Future<Output = Result<Fitness, Self::Error>> + Send {
+    fn cleanup(
+        &self,
+        _object: &mut Self::Object,
+    ) -> impl Future<Output = Result<Fitness, Self::Error>> + Send {
         async { Ok(Fitness::Fit) }
     }
 
@@ -173,7 +185,10 @@ pub struct NoHook<E>(PhantomData<fn() -> E>);
 impl<E> NoHook<E> {
     /// A future that is ready with `Ok(())`.
     #[inline]
-    #[expect(clippy::new_without_default, reason = "a future is not a value to default")]
+    #[expect(
+        clippy::new_without_default,
+        reason = "a future is not a value to default"
+    )]
     pub const fn new() -> Self {
         Self(PhantomData)
     }

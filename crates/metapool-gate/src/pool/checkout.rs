@@ -11,7 +11,9 @@ use metapool_core::{AcquireError, AcquireErrorKind, Refusal, SharedError};
 use tokio::task::coop;
 
 use super::hook::{self, Mishap};
-use super::{Backend, Chore, Item, Lease, Pool, PoolCore, Pooled, Reason, returns, standing, try_now};
+use super::{
+    Backend, Chore, Item, Lease, Pool, PoolCore, Pooled, Reason, returns, standing, try_now,
+};
 use crate::Request;
 use crate::admission::Waiter;
 use crate::admission::clock::{Nanos, TICK};
@@ -28,7 +30,11 @@ type Outcome<B> = Result<Lease<B>, AcquireError>;
 impl<'a, B: Backend> Checkout<'a, B> {
     #[inline]
     pub(super) fn new(core: &'a PoolCore<B>, request: Request) -> Self {
-        Self { core, waiter: Waiter::new(request.weight(1)), preparing: None }
+        Self {
+            core,
+            waiter: Waiter::new(request.weight(1)),
+            preparing: None,
+        }
     }
 
     #[inline]
@@ -75,7 +81,9 @@ impl<'a, B: Backend> Checkout<'a, B> {
     /// `None` means that the object was unfit, and that we need another.
     #[inline(never)]
     fn poll_preparing(&mut self, cx: &mut Context<'_>, waited: bool) -> Poll<Option<Outcome<B>>> {
-        let Some(chore) = &mut self.preparing else { return Poll::Ready(None) };
+        let Some(chore) = &mut self.preparing else {
+            return Poll::Ready(None);
+        };
         let Poll::Ready(prepared) = chore.poll(cx) else {
             ready!(self.waiter.poll_deadline(self.core, cx));
             return Poll::Ready(Some(Err(self.give_up())));
@@ -90,7 +98,8 @@ impl<'a, B: Backend> Checkout<'a, B> {
                 Some(Ok(self.lend(entry)))
             }
             Err(Some(cause)) => {
-                let mut refusal = Refusal::clone(&self.core.refusal(AcquireErrorKind::Down, 0, false));
+                let mut refusal =
+                    Refusal::clone(&self.core.refusal(AcquireErrorKind::Down, 0, false));
                 refusal.cause = Some(cause);
                 Some(Err(refusal.into()))
             }
@@ -128,12 +137,15 @@ impl<'a, B: Backend> Checkout<'a, B> {
         // Our own clock ends the wait, in case this thread is the one that should drive the timers.
         let mut end = None;
         loop {
-            let poll = Pin::new(&mut coop::unconstrained(&mut self)).poll(&mut Context::from_waker(&waker));
+            let poll = Pin::new(&mut coop::unconstrained(&mut self))
+                .poll(&mut Context::from_waker(&waker));
             if let Poll::Ready(outcome) = poll {
                 return outcome;
             }
             let now = Instant::now();
-            let left = end.get_or_insert_with(|| now + self.waiter.remaining(core)).saturating_duration_since(now);
+            let left = end
+                .get_or_insert_with(|| now + self.waiter.remaining(core))
+                .saturating_duration_since(now);
             if !left.is_zero() {
                 thread::park_timeout(left);
             } else if self.preparing.is_some() {
@@ -187,22 +199,42 @@ impl<B: Backend> Drop for Checkout<'_, B> {
 }
 
 #[inline]
-fn needs_validation<B: Backend>(pool: &Pool<B>, item: &Item<B>, window: Nanos, now: Option<Nanos>) -> bool {
-    let Some(now) = now else { return window == 0 || pool.is_in_doubt(item) };
+fn needs_validation<B: Backend>(
+    pool: &Pool<B>,
+    item: &Item<B>,
+    window: Nanos,
+    now: Option<Nanos>,
+) -> bool {
+    let Some(now) = now else {
+        return window == 0 || pool.is_in_doubt(item);
+    };
     let untouched = now.saturating_sub(item.idle_since.max(item.checked_at));
     // One that was made for a caller goes straight to it.
-    let window = if item.fresh { window.max(5 * TICK) } else { window };
+    let window = if item.fresh {
+        window.max(5 * TICK)
+    } else {
+        window
+    };
     untouched >= window || (pool.is_in_doubt(item) && !item.fresh)
 }
 
 /// Validates and activates. The error has a cause if trying another object would be pointless.
-async fn prepare<B: Backend>(mut entry: Pooled<B>, validate: bool) -> Result<Pooled<B>, Option<SharedError>> {
+async fn prepare<B: Backend>(
+    mut entry: Pooled<B>,
+    validate: bool,
+) -> Result<Pooled<B>, Option<SharedError>> {
     if validate && let Err(mishap) = self::validate(&mut entry).await {
         returns::reject(entry, mishap, Reason::Invalid);
         return Err(None);
     }
     let (pool, object) = (&entry.seat.core.layer, &mut entry.item.object);
-    match hook::run("activate", || pool.backend.activate(object), || pool.rules.validation_timeout()).await {
+    match hook::run(
+        "activate",
+        || pool.backend.activate(object),
+        || pool.rules.validation_timeout(),
+    )
+    .await
+    {
         Ok(()) => Ok(entry),
         Err(mishap) => {
             let fresh = entry.item.fresh;
@@ -217,7 +249,12 @@ pub(super) async fn validate<B: Backend>(entry: &mut Pooled<B>) -> Result<(), Mi
     let (core, item) = (&entry.seat.core, &mut entry.item);
     let (pool, object) = (&core.layer, &mut item.object);
     let doubts = pool.doubts.load(Relaxed);
-    hook::run("validate", || pool.backend.validate(object), || pool.rules.validation_timeout()).await?;
+    hook::run(
+        "validate",
+        || pool.backend.validate(object),
+        || pool.rules.validation_timeout(),
+    )
+    .await?;
     (item.doubts, item.checked_at) = (doubts, entry.timing.stamp);
     if entry.timing.stamp > pool.answered_at.load(Relaxed) + TICK {
         pool.answered_at.store(entry.timing.stamp, Relaxed);

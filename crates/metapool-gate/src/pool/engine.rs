@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use metapool_core::{
-    Abandoned, AcquireError, BoxError, Capacity, Context, Deadline, Health, Holder, ManagedLifecycle, Metrics,
-    MetricsSource, Occupy, Refresh, Slot, Usage,
+    Abandoned, AcquireError, BoxError, Capacity, Context, Deadline, Health, Holder,
+    ManagedLifecycle, Metrics, MetricsSource, Occupy, Refresh, Slot, Usage,
 };
 
 use super::{Backend, Lease, Pool, PoolCore, PoolStats, checkout, supply, upkeep};
@@ -29,13 +29,19 @@ impl<B: Backend> Engine<B> {
     /// Makes a pool that is not yet open. This needs no runtime.
     pub fn new(name: &str, identity: Identity, backend: B, config: PoolConfig) -> Self {
         let core = Core::new(name, identity, Pool::new(backend));
-        let engine = Self { owner: Some(Arc::new(Owner(core.clone()))), core };
+        let engine = Self {
+            owner: Some(Arc::new(Owner(core.clone()))),
+            core,
+        };
         engine.configure(config);
         engine
     }
 
     pub(super) fn view(core: &PoolCore<B>) -> Self {
-        Self { core: core.clone(), owner: None }
+        Self {
+            core: core.clone(),
+            owner: None,
+        }
     }
 
     /// The resource's name.
@@ -84,7 +90,10 @@ impl<B: Backend> Engine<B> {
     /// Cancelling gives up the place in the queue and loses nothing: a creation or a validation that
     /// has begun ends in the background, and its object goes to the next caller.
     #[inline]
-    pub fn acquire(&self, request: Request) -> impl Future<Output = Result<Lease<B>, AcquireError>> + Send + Unpin {
+    pub fn acquire(
+        &self,
+        request: Request,
+    ) -> impl Future<Output = Result<Lease<B>, AcquireError>> + Send + Unpin {
         checkout::Checkout::new(&self.core, request)
     }
 
@@ -106,7 +115,11 @@ impl<B: Backend> Engine<B> {
 
     /// Keeps `error` as the backend's last, for the refusals of the next moments.
     pub fn note_error(&self, error: impl Into<BoxError>) {
-        self.core.layer.supply().standing.note(error.into().into(), self.core.clock.now());
+        self.core
+            .layer
+            .supply()
+            .standing
+            .note(error.into().into(), self.core.clock.now());
     }
 
     /// Asks for `size` objects, within the pool's limits. Missing ones are created ahead of demand,
@@ -145,7 +158,12 @@ impl<B: Backend> ManagedLifecycle for Engine<B> {
     }
 
     fn health(&self) -> Health {
-        let backend = self.core.layer.supply().standing.health(self.core.clock.now());
+        let backend = self
+            .core
+            .layer
+            .supply()
+            .standing
+            .health(self.core.clock.now());
         backend.or_worse(self.core.health())
     }
 }
@@ -189,12 +207,17 @@ impl<B: Backend> Refresh for Engine<B> {
 
 impl<B: Backend> Clone for Engine<B> {
     fn clone(&self) -> Self {
-        Self { core: self.core.clone(), owner: self.owner.clone() }
+        Self {
+            core: self.core.clone(),
+            owner: self.owner.clone(),
+        }
     }
 }
 
 impl<B: Backend> fmt::Debug for Engine<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pool").field("name", &self.name()).finish_non_exhaustive()
+        f.debug_struct("Pool")
+            .field("name", &self.name())
+            .finish_non_exhaustive()
     }
 }

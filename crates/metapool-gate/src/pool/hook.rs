@@ -34,7 +34,9 @@ impl<E: Into<BoxError>> Mishap<E> {
 
     pub(super) fn fault<B: Backend<Error = E>>(&self, backend: &B) -> Fault {
         match self {
-            Self::Failed(error) => catch("fault", || backend.fault(error)).unwrap_or_else(|_: Self| Fault::Down),
+            Self::Failed(error) => {
+                catch("fault", || backend.fault(error)).unwrap_or_else(|_: Self| Fault::Down)
+            }
             Self::Panicked(..) => Fault::Down,
             Self::TimedOut(..) => Fault::Unresponsive,
         }
@@ -43,10 +45,13 @@ impl<E: Into<BoxError>> Mishap<E> {
     pub(super) fn into_error(self) -> BoxError {
         match self {
             Self::Failed(error) => error.into(),
-            Self::Panicked(hook, message) => Box::new(HookError(format!("`{hook}` panicked: {message}"))),
-            Self::TimedOut(hook, limit) => {
-                Box::new(HookError(format!("`{hook}` got no answer in {:.1?}", Duration::from_nanos(limit))))
+            Self::Panicked(hook, message) => {
+                Box::new(HookError(format!("`{hook}` panicked: {message}")))
             }
+            Self::TimedOut(hook, limit) => Box::new(HookError(format!(
+                "`{hook}` got no answer in {:.1?}",
+                Duration::from_nanos(limit)
+            ))),
         }
     }
 
@@ -68,7 +73,8 @@ impl std::error::Error for HookError {}
 
 #[inline]
 pub(super) fn catch<T, E>(hook: &'static str, call: impl FnOnce() -> T) -> Result<T, Mishap<E>> {
-    catch_unwind(AssertUnwindSafe(call)).map_err(|panic| Mishap::Panicked(hook, panic_message(&*panic)))
+    catch_unwind(AssertUnwindSafe(call))
+        .map_err(|panic| Mishap::Panicked(hook, panic_message(&*panic)))
 }
 
 /// Calls a hook that has no result, and logs its panic.
@@ -96,26 +102,43 @@ pub(super) async fn run<T, E, F: Future<Output = Result<T, E>>>(
             allowed = limit();
             timer.set(Some(sleep(Duration::from_nanos(allowed))));
         }
-        let expired = timer.as_mut().as_pin_mut().is_some_and(|timer| timer.poll(cx).is_ready());
-        if expired { Poll::Ready(Err(Mishap::TimedOut(hook, allowed))) } else { Poll::Pending }
+        let expired = timer
+            .as_mut()
+            .as_pin_mut()
+            .is_some_and(|timer| timer.poll(cx).is_ready());
+        if expired {
+            Poll::Ready(Err(Mishap::TimedOut(hook, allowed)))
+        } else {
+            Poll::Pending
+        }
     })
     .await
 }
 
 /// Polls `future` once, in the pool's runtime, whatever thread this is. `None` if it has to wait.
-pub(super) fn poll_here<B: Backend, F: Future + Unpin>(core: &Core<Pool<B>>, future: &mut F) -> Option<F::Output> {
+pub(super) fn poll_here<B: Backend, F: Future + Unpin>(
+    core: &Core<Pool<B>>,
+    future: &mut F,
+) -> Option<F::Output> {
     let _runtime = core.runtime.get().map(|runtime| runtime.enter());
     // A runtime that is shutting down panics when it is asked for a timer. The future has then let
     // go of what it owned, and must not be polled again: `finish` spawns it only to have it dropped.
-    match catch_unwind(AssertUnwindSafe(|| Pin::new(future).poll(&mut Context::from_waker(Waker::noop())))) {
+    match catch_unwind(AssertUnwindSafe(|| {
+        Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
+    })) {
         Ok(Poll::Ready(output)) => Some(output),
         Ok(Poll::Pending) | Err(_) => None,
     }
 }
 
 /// Finishes `future` in a task. A forced close drops what is under way at that moment.
-pub(super) fn finish<B: Backend>(core: &Core<Pool<B>>, future: impl Future<Output = ()> + Send + 'static) {
-    let Some(runtime) = core.runtime.get() else { return };
+pub(super) fn finish<B: Backend>(
+    core: &Core<Pool<B>>,
+    future: impl Future<Output = ()> + Send + 'static,
+) {
+    let Some(runtime) = core.runtime.get() else {
+        return;
+    };
     let forced = core.layer.forced.clone();
     if forced.is_cancelled() {
         runtime.spawn(future);

@@ -111,6 +111,8 @@ impl<B: Backend> Drop for Lease<B> {
 impl<B: Backend> fmt::Debug for Lease<B> {
     /// Leaves out the object, which may hold a secret.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Lease").field("pool", &self.entry().seat.core.name).finish_non_exhaustive()
+        f.debug_struct("Lease")
+            .field("pool", &self.entry().seat.core.name)
+            .finish_non_exhaustive()
     }
 }

@@ -123,7 +123,8 @@ impl<B: Backend> Pool<B> {
             return Some(Reason::Refreshed);
         }
         // A new object is lent once however short the lifetime, or nobody would ever be served.
-        let expired = now.is_some_and(|now| !item.fresh && now >= item.born + self.rules.lifetime(item.luck));
+        let expired =
+            now.is_some_and(|now| !item.fresh && now >= item.born + self.rules.lifetime(item.luck));
         expired.then_some(Reason::Lifetime)
     }
 }
@@ -146,7 +147,10 @@ impl<B: Backend> Layer for Pool<B> {
     }
 
     fn explain(core: &Core<Self>, refusal: &mut Refusal, stuck: bool) {
-        core.layer.supply().standing.explain(refusal, stuck, core.clock.now());
+        core.layer
+            .supply()
+            .standing
+            .explain(refusal, stuck, core.clock.now());
     }
 
     fn tick(core: &PoolCore<B>) {

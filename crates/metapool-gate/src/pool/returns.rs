@@ -49,7 +49,9 @@ pub(super) fn chore<B: Backend>(
     spare: Option<Chore<B>>,
     future: impl Future<Output = Result<Pooled<B>, Option<SharedError>>> + Send + 'static,
 ) -> Chore<B> {
-    let Some(mut chore) = spare else { return ReusableBoxFuture::new(future) };
+    let Some(mut chore) = spare else {
+        return ReusableBoxFuture::new(future);
+    };
     chore.set(future);
     chore
 }
@@ -94,7 +96,10 @@ async fn run_cleanup<B: Backend>(mut entry: Pooled<B>) -> Result<Pooled<B>, Opti
 #[cold]
 fn discard<B: Backend>(entry: Pooled<B>, reason: Reason) {
     let core = &entry.seat.core;
-    if matches!(reason, Reason::Broken | Reason::Invalid | Reason::Unresponsive) {
+    if matches!(
+        reason,
+        Reason::Broken | Reason::Invalid | Reason::Unresponsive
+    ) {
         core.note_failure();
         // One that was in doubt anyway says nothing new about the others.
         if !core.layer.is_in_doubt(&entry.item) {
@@ -107,13 +112,21 @@ fn discard<B: Backend>(entry: Pooled<B>, reason: Reason) {
 
 /// Retires an object on which a hook went wrong, and keeps the cause for those who are refused.
 #[cold]
-pub(super) fn reject<B: Backend>(entry: Pooled<B>, mishap: Mishap<B::Error>, failed: Reason) -> SharedError {
+pub(super) fn reject<B: Backend>(
+    entry: Pooled<B>,
+    mishap: Mishap<B::Error>,
+    failed: Reason,
+) -> SharedError {
     let core = &entry.seat.core;
     let reason = mishap.reason(failed);
     let cause = mishap.into_shared();
     tracing::debug!(resource = %core.name, %reason, cause = %describe(&*cause), "an object was discarded");
     standing::update(core, |supply, now| match reason {
-        Reason::Unresponsive => supply.standing.fail(Fault::Unresponsive, false, cause.clone(), now),
+        Reason::Unresponsive => {
+            supply
+                .standing
+                .fail(Fault::Unresponsive, false, cause.clone(), now)
+        }
         _ => supply.standing.note(cause.clone(), now),
     });
     discard(entry, reason);

@@ -50,7 +50,8 @@ rules! {
 impl Rules {
     #[inline]
     pub(super) fn lifetime(&self, luck: f64) -> Nanos {
-        self.max_lifetime().saturating_sub((self.jitter() as f64 * luck) as u64)
+        self.max_lifetime()
+            .saturating_sub((self.jitter() as f64 * luck) as u64)
     }
 
     pub(super) fn reclaim_leaks(&self) -> bool {

@@ -42,7 +42,12 @@ impl Standing {
             self.full_at = Some(now);
             return self.recover();
         }
-        let outage = self.outage.get_or_insert(Outage { since: now, unresponsive: false, of_creation, witnessed: None });
+        let outage = self.outage.get_or_insert(Outage {
+            since: now,
+            unresponsive: false,
+            of_creation,
+            witnessed: None,
+        });
         outage.unresponsive = fault == Fault::Unresponsive;
         outage.of_creation |= of_creation;
     }
@@ -69,18 +74,28 @@ impl Standing {
     /// The outage, unless existing objects still work.
     pub(super) fn down_since(&self, now: Nanos) -> Option<Nanos> {
         let outage = self.outage.as_ref()?;
-        outage.witnessed.is_none_or(|at| now > at + VOUCHES).then_some(outage.since)
+        outage
+            .witnessed
+            .is_none_or(|at| now > at + VOUCHES)
+            .then_some(outage.since)
     }
 
     fn cause(&self) -> String {
-        self.last_error.as_ref().map(|(cause, _)| describe(&**cause)).unwrap_or_default()
+        self.last_error
+            .as_ref()
+            .map(|(cause, _)| describe(&**cause))
+            .unwrap_or_default()
     }
 
     pub(super) fn health(&self, now: Nanos) -> Health {
         match &self.outage {
             None => Health::up(),
-            Some(_) if self.down_since(now).is_none() => Health::degraded(format!("it cannot grow: {}", self.cause())),
-            Some(outage) if outage.unresponsive => Health::down(format!("the backend does not answer: {}", self.cause())),
+            Some(_) if self.down_since(now).is_none() => {
+                Health::degraded(format!("it cannot grow: {}", self.cause()))
+            }
+            Some(outage) if outage.unresponsive => {
+                Health::down(format!("the backend does not answer: {}", self.cause()))
+            }
             Some(_) => Health::down(format!("the backend is failing: {}", self.cause())),
         }
     }
@@ -88,20 +103,34 @@ impl Standing {
     pub(super) fn explain(&self, refusal: &mut Refusal, stuck: bool, now: Nanos) {
         use AcquireErrorKind::{Busy, Closed, Down, Unresponsive};
         let began = now.saturating_sub(nanos(refusal.waited));
-        let error = self.last_error.as_ref().filter(|(_, at)| self.in_outage() || at + RELEVANT >= began);
-        refusal.cause = error.filter(|_| refusal.kind != Closed).map(|(cause, _)| cause.clone());
+        let error = self
+            .last_error
+            .as_ref()
+            .filter(|(_, at)| self.in_outage() || at + RELEVANT >= began);
+        refusal.cause = error
+            .filter(|_| refusal.kind != Closed)
+            .map(|(cause, _)| cause.clone());
         refusal.kind = match (&self.outage, refusal.kind) {
             (Some(outage), Busy | Down) if stuck || self.down_since(now).is_some() => {
-                if outage.unresponsive { Unresponsive } else { Down }
+                if outage.unresponsive {
+                    Unresponsive
+                } else {
+                    Down
+                }
             }
-            (None, Busy) if stuck && self.full_at.is_none_or(|at| at + SECOND < began) => Unresponsive,
+            (None, Busy) if stuck && self.full_at.is_none_or(|at| at + SECOND < began) => {
+                Unresponsive
+            }
             (_, kind) => kind,
         };
     }
 }
 
 /// Changes what is known, and then acts on it.
-pub(super) fn update<B: Backend, T>(core: &PoolCore<B>, change: impl FnOnce(&mut Supply, Nanos) -> T) -> T {
+pub(super) fn update<B: Backend, T>(
+    core: &PoolCore<B>,
+    change: impl FnOnce(&mut Supply, Nanos) -> T,
+) -> T {
     let (pool, now) = (&core.layer, core.clock.now());
     let mut supply = pool.supply();
     let output = change(&mut supply, now);
@@ -112,12 +141,17 @@ pub(super) fn update<B: Backend, T>(core: &PoolCore<B>, change: impl FnOnce(&mut
         pool.troubled.store(troubled, Relaxed);
         standing.cause()
     });
-    let refusing = standing.down_since(now).is_some_and(|since| now >= since + pool.rules.fail_fast_after());
-    let wake = (std::mem::replace(&mut standing.refusing, refusing) != refusing).then(|| core.set_refusing(refusing));
+    let refusing = standing
+        .down_since(now)
+        .is_some_and(|since| now >= since + pool.rules.fail_fast_after());
+    let wake = (std::mem::replace(&mut standing.refusing, refusing) != refusing)
+        .then(|| core.set_refusing(refusing));
     drop(supply);
 
     match news {
-        Some(cause) if troubled => tracing::warn!(resource = %core.name, %cause, "the backend is failing"),
+        Some(cause) if troubled => {
+            tracing::warn!(resource = %core.name, %cause, "the backend is failing")
+        }
         Some(_) => tracing::info!(resource = %core.name, "the backend has recovered"),
         None => {}
     }

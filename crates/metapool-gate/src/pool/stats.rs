@@ -67,21 +67,47 @@ impl PoolStats {
 
     /// The series that have the same name in every type of pool.
     pub(super) fn collect_shared(&self, metrics: &mut Metrics) {
-        metrics.histogram("resource.create.seconds", "How long it took to create or connect.", self.create_time.clone());
+        metrics.histogram(
+            "resource.create.seconds",
+            "How long it took to create or connect.",
+            self.create_time.clone(),
+        );
         for &reason in Reason::ALL {
             let help = "Objects or connections that left the pool, by reason.";
-            metrics.counter("resource.discarded.total", help, self.discarded(reason)).label("reason", reason.as_str());
+            metrics
+                .counter("resource.discarded.total", help, self.discarded(reason))
+                .label("reason", reason.as_str());
         }
     }
 
     pub(super) fn collect_as_objects(&self, metrics: &mut Metrics) {
-        metrics.gauge("object.active", "Objects that are lent.", self.active as f64);
-        metrics.gauge("object.idle", "Objects that are not lent.", self.idle as f64);
-        metrics.gauge("object.pending", "Callers waiting for an object.", self.waiting as f64);
-        metrics.gauge("object.target", "The size that the pool keeps.", self.target as f64);
+        metrics.gauge(
+            "object.active",
+            "Objects that are lent.",
+            self.active as f64,
+        );
+        metrics.gauge(
+            "object.idle",
+            "Objects that are not lent.",
+            self.idle as f64,
+        );
+        metrics.gauge(
+            "object.pending",
+            "Callers waiting for an object.",
+            self.waiting as f64,
+        );
+        metrics.gauge(
+            "object.target",
+            "The size that the pool keeps.",
+            self.target as f64,
+        );
         metrics.counter("object.borrowed.total", "Loans begun.", self.borrowed);
         metrics.counter("object.released.total", "Loans ended.", self.released);
         metrics.counter("object.created.total", "Objects created.", self.created);
-        metrics.counter("object.destroyed.total", "Objects that left the pool.", self.destroyed);
+        metrics.counter(
+            "object.destroyed.total",
+            "Objects that left the pool.",
+            self.destroyed,
+        );
     }
 }

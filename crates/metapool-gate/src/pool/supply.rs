@@ -65,7 +65,9 @@ impl Supply {
 
     /// The size that is kept without demand.
     pub(super) fn floor(&self, rules: &Rules) -> u64 {
-        rules.min_size().max(self.target.map_or(0, |(size, _)| size))
+        rules
+            .min_size()
+            .max(self.target.map_or(0, |(size, _)| size))
     }
 
     /// How long a creation may plausibly take.
@@ -75,8 +77,12 @@ impl Supply {
 
     /// Whether the queue, at its recent pace, will still be there when a new object is ready.
     fn queue_will_last(&self, load: &Load, now: Nanos) -> bool {
-        let (elapsed, served) = (now.saturating_sub(self.progress.0), load.served.saturating_sub(self.progress.1));
-        u128::from(load.waiting) * u128::from(elapsed) >= u128::from(served) * u128::from(self.typical)
+        let (elapsed, served) = (
+            now.saturating_sub(self.progress.0),
+            load.served.saturating_sub(self.progress.1),
+        );
+        u128::from(load.waiting) * u128::from(elapsed)
+            >= u128::from(served) * u128::from(self.typical)
     }
 
     fn plan(&mut self, rules: &Rules, load: &Load, now: Nanos) -> Option<Plan> {
@@ -87,7 +93,10 @@ impl Supply {
         let below_floor = load.live + load.creating < self.floor(rules);
         let needed = below_floor || load.waiting > load.creating;
         // A probe on a frozen link may never learn that the backend is back, so hasty ones run beside it.
-        let hedge = outage && load.creating > 0 && !self.hedging && now >= self.progress.0 + self.patience();
+        let hedge = outage
+            && load.creating > 0
+            && !self.hedging
+            && now >= self.progress.0 + self.patience();
         let go = match load.creating {
             0 => needed || outage || self.prove,
             _ if outage || self.failures > 0 => hedge,
@@ -102,8 +111,17 @@ impl Supply {
         }
         self.prove = false;
         self.hedging |= hedge;
-        let limit = if hedge { self.patience().min(rules.create_timeout()) } else { rules.create_timeout() };
-        Some(Plan { limit, hedge, cold: load.live == 0, cancel: self.attempts.clone() })
+        let limit = if hedge {
+            self.patience().min(rules.create_timeout())
+        } else {
+            rules.create_timeout()
+        };
+        Some(Plan {
+            limit,
+            hedge,
+            cold: load.live == 0,
+            cancel: self.attempts.clone(),
+        })
     }
 
     fn succeeded(&mut self, plan: &Plan, load: &Load, now: Nanos) {
@@ -131,10 +149,16 @@ impl Supply {
 
     /// Once a tick: widens the window for a queue that is not moving, and notices creations that hang.
     pub(super) fn review(&mut self, rules: &Rules, load: &Load, now: Nanos) {
-        let stalled = if load.creating == 0 { 0 } else { now.saturating_sub(self.progress.0) };
+        let stalled = if load.creating == 0 {
+            0
+        } else {
+            now.saturating_sub(self.progress.0)
+        };
         match load.oldest {
             None => self.window = 1,
-            Some(since) if stalled >= TICK && now >= since + TICK && self.queue_will_last(load, now) => {
+            Some(since)
+                if stalled >= TICK && now >= since + TICK && self.queue_will_last(load, now) =>
+            {
                 self.window = u64::MAX;
             }
             Some(_) => {}
@@ -161,7 +185,9 @@ struct Plan {
 
 /// Starts whatever creations are called for.
 pub(super) fn replenish<B: Backend>(core: &PoolCore<B>) {
-    let Some(runtime) = core.runtime.get() else { return };
+    let Some(runtime) = core.runtime.get() else {
+        return;
+    };
     let (pool, now) = (&core.layer, core.clock.now());
     let mut attempts = SmallVec::<[_; 4]>::new();
     let mut supply = pool.supply();
@@ -217,13 +243,17 @@ async fn attempt<B: Backend>(seat: Seat<Pool<B>>, plan: Plan) {
                 supply.standing.fail(fault, true, cause, now);
                 supply.failed(&plan, fault, now)
             });
-            entry.into_iter().for_each(|entry| returns::retire(entry, reason));
+            entry
+                .into_iter()
+                .for_each(|entry| returns::retire(entry, reason));
         }
     }
     drop(seat);
     pool.attempted.notify_waiters();
     if backoff > 0 {
-        pool.closing.run_until_cancelled(tokio::time::sleep(Duration::from_nanos(backoff))).await;
+        pool.closing
+            .run_until_cancelled(tokio::time::sleep(Duration::from_nanos(backoff)))
+            .await;
     }
     replenish(&core);
 }
@@ -231,7 +261,11 @@ async fn attempt<B: Backend>(seat: Seat<Pool<B>>, plan: Plan) {
 type Made<B> = Result<Pooled<B>, (Mishap<<B as Backend>::Error>, Option<Pooled<B>>)>;
 
 /// Creates an object for the seat, and warms it if nobody is waiting. `None` if it was cancelled.
-async fn make<B: Backend>(core: &PoolCore<B>, seat: &mut Option<Seat<Pool<B>>>, plan: &Plan) -> Option<Made<B>> {
+async fn make<B: Backend>(
+    core: &PoolCore<B>,
+    seat: &mut Option<Seat<Pool<B>>>,
+    plan: &Plan,
+) -> Option<Made<B>> {
     let pool = &core.layer;
     let (generation, began) = (pool.generation.load(Relaxed), core.clock.now());
     let create = hook::run("create", || pool.backend.create(), || plan.limit);
@@ -259,7 +293,11 @@ async fn make<B: Backend>(core: &PoolCore<B>, seat: &mut Option<Seat<Pool<B>>>, 
     if core.load().waiting == 0 {
         let item = &mut made.0.as_mut()?.item;
         item.fresh = false;
-        let warm = hook::run("warm", || pool.backend.warm(&mut item.object), || pool.rules.validation_timeout());
+        let warm = hook::run(
+            "warm",
+            || pool.backend.warm(&mut item.object),
+            || pool.rules.validation_timeout(),
+        );
         if let Err(mishap) = pool.closing.run_until_cancelled(warm).await? {
             return Some(Err((mishap, made.0.take())));
         }
@@ -272,7 +310,10 @@ struct Unwarmed<B: Backend>(Option<Pooled<B>>);
 
 impl<B: Backend> Drop for Unwarmed<B> {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|entry| returns::retire(entry, Reason::Closed));
+        self.0
+            .take()
+            .into_iter()
+            .for_each(|entry| returns::retire(entry, Reason::Closed));
     }
 }
 
@@ -290,7 +331,10 @@ pub(super) async fn open<B: Backend>(core: &PoolCore<B>) -> Result<(), BoxError>
     loop {
         let attempted = pin!(pool.attempted.notified());
         let (load, failing) = (core.load(), pool.supply().failures > 0);
-        if failing || load.status == Status::Closed || load.live >= pool.rules.min_size().min(load.limit) {
+        if failing
+            || load.status == Status::Closed
+            || load.live >= pool.rules.min_size().min(load.limit)
+        {
             return Ok(());
         }
         // Also looks once a tick, since the rules may change and the pool may close.
@@ -301,21 +345,35 @@ pub(super) async fn open<B: Backend>(core: &PoolCore<B>) -> Result<(), BoxError>
 async fn prove<B: Backend>(core: &PoolCore<B>) -> Result<Pooled<B>, BoxError> {
     let pool = &core.layer;
     let refused = |why: &str| Box::new(HookError(why.to_owned())) as BoxError;
-    let (seat, ()) = core.reserve(|_| Some(())).ok_or_else(|| refused("the pool is closed, or has no free slot"))?;
-    let plan = Plan { limit: pool.rules.create_timeout(), hedge: false, cold: true, cancel: pool.closing.clone() };
-    match make(core, &mut Some(seat), &plan).await.ok_or_else(|| refused("the pool is closed"))? {
+    let (seat, ()) = core
+        .reserve(|_| Some(()))
+        .ok_or_else(|| refused("the pool is closed, or has no free slot"))?;
+    let plan = Plan {
+        limit: pool.rules.create_timeout(),
+        hedge: false,
+        cold: true,
+        cancel: pool.closing.clone(),
+    };
+    match make(core, &mut Some(seat), &plan)
+        .await
+        .ok_or_else(|| refused("the pool is closed"))?
+    {
         Ok(entry) => {
             standing::update(core, |supply, _| supply.standing.recover());
             Ok(entry)
         }
         Err((mishap, entry)) => {
             let (fault, reason) = (mishap.fault(&pool.backend), mishap.reason(Reason::Invalid));
-            entry.into_iter().for_each(|entry| returns::retire(entry, reason));
+            entry
+                .into_iter()
+                .for_each(|entry| returns::retire(entry, reason));
             // The caller gets the error itself, so that it can be downcast. We keep its text.
             let error = mishap.into_error();
             let cause = Arc::new(HookError(describe(&*error)));
             core.note_failure();
-            standing::update(core, |supply, now| supply.standing.fail(fault, true, cause, now));
+            standing::update(core, |supply, now| {
+                supply.standing.fail(fault, true, cause, now)
+            });
             Err(error)
         }
     }

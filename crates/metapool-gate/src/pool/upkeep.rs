@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::hook::{self, Mishap};
-use super::{Backend, Engine, Fault, PoolCore, Pooled, Reason, checkout, returns, standing, supply};
+use super::{
+    Backend, Engine, Fault, PoolCore, Pooled, Reason, checkout, returns, standing, supply,
+};
 use crate::admission::Phase;
 use crate::admission::clock::{FOREVER, Nanos};
 
@@ -14,12 +16,18 @@ pub(super) fn tick<B: Backend>(core: &PoolCore<B>) {
     let pool = &core.layer;
     let leaks = core.find_leaks();
     if pool.rules.reclaim_leaks() {
-        leaks.into_iter().for_each(|(index, since)| core.reclaim(index, since));
+        leaks
+            .into_iter()
+            .for_each(|(index, since)| core.reclaim(index, since));
     }
-    hook::notify(core, "on_tick", || pool.backend.on_tick(&Engine::view(core)));
+    hook::notify(core, "on_tick", || {
+        pool.backend.on_tick(&Engine::view(core))
+    });
     trim(core);
     check_backend(core);
-    standing::update(core, |supply, now| supply.review(&pool.rules, &core.load(), now));
+    standing::update(core, |supply, now| {
+        supply.review(&pool.rules, &core.load(), now)
+    });
     supply::replenish(core);
 }
 
@@ -27,7 +35,10 @@ pub(super) fn tick<B: Backend>(core: &PoolCore<B>) {
 pub(super) fn trim<B: Backend>(core: &PoolCore<B>) {
     let (pool, now) = (&core.layer, core.clock.now());
     let supply = pool.supply();
-    let (floor, grace) = (supply.floor(&pool.rules), supply.target.map_or(FOREVER, |(_, grace)| grace));
+    let (floor, grace) = (
+        supply.floor(&pool.rules),
+        supply.target.map_or(FOREVER, |(_, grace)| grace),
+    );
     drop(supply);
     let retired = core.sweep(|entry, live| {
         let (item, idle) = (&entry.item, now.saturating_sub(entry.item.idle_since));
@@ -41,7 +52,9 @@ pub(super) fn trim<B: Backend>(core: &PoolCore<B>) {
         };
         Some((Phase::Retiring, reason))
     });
-    retired.into_iter().for_each(|(entry, reason)| returns::retire(entry, reason));
+    retired
+        .into_iter()
+        .for_each(|(entry, reason)| returns::retire(entry, reason));
 }
 
 /// Validates the objects that are in doubt. If there are none and the backend has been silent for a
@@ -60,13 +73,18 @@ fn check_backend<B: Backend>(core: &PoolCore<B>) {
         })
     });
     let mut supply = pool.supply();
-    let due = now >= supply.last_check.max(pool.answered_at.load(Relaxed)) + pool.rules.check_interval();
+    let due =
+        now >= supply.last_check.max(pool.answered_at.load(Relaxed)) + pool.rules.check_interval();
     if due {
         supply.last_check = now;
     }
     drop(supply);
     if due && chosen.is_empty() {
-        chosen = core.sweep(|entry, _| stalest.take_if(|at| entry.item.checked_at <= *at).map(|_| (Phase::Tending, ())));
+        chosen = core.sweep(|entry, _| {
+            stalest
+                .take_if(|at| entry.item.checked_at <= *at)
+                .map(|_| (Phase::Tending, ()))
+        });
         pool.check_wanted.store(chosen.is_empty(), Relaxed);
     }
     chosen.into_iter().for_each(|(entry, ())| check(entry));
@@ -80,7 +98,12 @@ pub(super) fn check<B: Backend>(mut entry: Pooled<B>) {
     entry.timing.stamp = core.clock.now();
     let mut check = Box::pin(async move {
         let core = entry.seat.core.clone();
-        match core.layer.closing.run_until_cancelled(checkout::validate(&mut entry)).await {
+        match core
+            .layer
+            .closing
+            .run_until_cancelled(checkout::validate(&mut entry))
+            .await
+        {
             Some(Ok(())) => returns::shelve(entry, None),
             Some(Err(mishap)) => {
                 core.layer.supply().prove = true;
@@ -103,8 +126,11 @@ fn probe<B: Backend>(core: &PoolCore<B>) {
         let (core, pool) = (&owned, &owned.layer);
         let ask = || async { pool.backend.probe().await.transpose() };
         let asked = hook::run("probe", ask, || pool.rules.validation_timeout());
-        let Some(answer) = pool.closing.run_until_cancelled(asked).await else { return };
-        let answer = answer.map_err(|mishap: Mishap<_>| (mishap.fault(&pool.backend), mishap.into_shared()));
+        let Some(answer) = pool.closing.run_until_cancelled(asked).await else {
+            return;
+        };
+        let answer =
+            answer.map_err(|mishap: Mishap<_>| (mishap.fault(&pool.backend), mishap.into_shared()));
         standing::update(core, |supply, now| {
             supply.probing = false;
             match answer {

@@ -13,7 +13,10 @@ use crate::support::{gate, ms, poll, queued};
 #[test]
 fn refuses_until_it_is_opened() {
     let gate = Gate::new("test", Identity::OBJECT, GateConfig::new(1));
-    assert_eq!(gate.try_acquire(Request::new()).unwrap_err().kind(), NotStarted);
+    assert_eq!(
+        gate.try_acquire(Request::new()).unwrap_err().kind(),
+        NotStarted
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -26,7 +29,12 @@ async fn each_wait_ends_at_its_own_deadline() {
         began.elapsed()
     };
     let within = |timeout| wait(Request::new().timeout(timeout));
-    let waited = tokio::join!(wait(Request::new()), within(ms(1234)), within(ms(7)), within(ms(0)));
+    let waited = tokio::join!(
+        wait(Request::new()),
+        within(ms(1234)),
+        within(ms(7)),
+        within(ms(0))
+    );
     assert_eq!(waited, (ms(30_000), ms(1234), ms(7), ms(0)));
     assert_eq!((gate.usage().timeouts, gate.usage().waiting), (3, 0));
 }
@@ -37,7 +45,10 @@ async fn extreme_values_do_not_panic() {
     (config.acquire_timeout, config.leak_threshold) = (Duration::MAX, Duration::MAX);
     let gate = gate(config);
     let all = gate.acquire(Request::new().weight(u64::MAX)).await.unwrap();
-    let waiter = tokio::spawn(gate.clone().acquire_owned(Request::new().weight(0).timeout(Duration::MAX)));
+    let waiter = tokio::spawn(
+        gate.clone()
+            .acquire_owned(Request::new().weight(0).timeout(Duration::MAX)),
+    );
     sleep(ms(1000)).await;
     drop(all);
     assert_eq!(waiter.await.unwrap().unwrap().weight(), 1);
@@ -45,10 +56,22 @@ async fn extreme_values_do_not_panic() {
 
 #[test]
 fn a_wait_still_times_out_when_the_gates_own_runtime_has_gone() {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap()
+    };
     let gate = runtime().block_on(async { gate(GateConfig::new(1)) });
     let _held = gate.try_acquire(Request::new()).unwrap();
-    assert_eq!(runtime().block_on(gate.acquire(Request::new())).unwrap_err().kind(), Busy);
+    assert_eq!(
+        runtime()
+            .block_on(gate.acquire(Request::new()))
+            .unwrap_err()
+            .kind(),
+        Busy
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -59,7 +82,10 @@ async fn the_queue_is_bounded_and_counts_enlisted_callers() {
     let _held = gate.try_acquire(Request::new()).unwrap();
     let (_waiter, enlisted) = (queued(gate.acquire(Request::new())), gate.enlist().unwrap());
     let error = gate.acquire(Request::new()).await.unwrap_err();
-    assert_eq!((error.kind(), error.waiting, error.in_use, error.limit), (QueueFull, 2, 1, 1));
+    assert_eq!(
+        (error.kind(), error.waiting, error.in_use, error.limit),
+        (QueueFull, 2, 1, 1)
+    );
     assert_eq!(gate.enlist().unwrap_err().kind(), QueueFull);
     assert_eq!(enlisted.timed_out().kind(), Busy);
     let usage = gate.usage();
@@ -70,7 +96,13 @@ async fn the_queue_is_bounded_and_counts_enlisted_callers() {
 async fn a_heavy_waiter_is_not_overtaken_and_is_refused_if_it_no_longer_fits() {
     let gate = gate(GateConfig::new(10));
     let _held = gate.try_acquire(Request::new().weight(4)).unwrap();
-    assert_eq!(gate.acquire(Request::new().weight(11)).await.unwrap_err().kind(), TooLarge);
+    assert_eq!(
+        gate.acquire(Request::new().weight(11))
+            .await
+            .unwrap_err()
+            .kind(),
+        TooLarge
+    );
     let heavy = queued(gate.acquire(Request::new().weight(10)));
     let mut light = queued(gate.acquire(Request::new()));
     assert!(poll(&mut light).is_pending());
@@ -83,7 +115,9 @@ async fn a_heavy_waiter_is_not_overtaken_and_is_refused_if_it_no_longer_fits() {
 async fn a_full_gate_is_up_and_one_whose_callers_keep_waiting_is_degraded() {
     let gate = gate(GateConfig::new(1));
     let held = gate.try_acquire(Request::new()).unwrap();
-    gate.acquire(Request::new().timeout(ms(300))).await.unwrap_err();
+    gate.acquire(Request::new().timeout(ms(300)))
+        .await
+        .unwrap_err();
     sleep(ms(2000)).await;
     assert_eq!(gate.health().status, Status::Up);
 
@@ -107,7 +141,10 @@ async fn drain_refuses_waiters_and_ends_with_the_last_holder() {
     };
     let (left, refused, ()) = tokio::join!(gate.stop(Deadline::after(ms(500))), waiter, release);
     assert!(left.is_empty());
-    assert_eq!((refused.unwrap_err().kind(), began.elapsed()), (Closed, ms(40)));
+    assert_eq!(
+        (refused.unwrap_err().kind(), began.elapsed()),
+        (Closed, ms(40))
+    );
 }
 
 #[tokio::test]

@@ -36,7 +36,10 @@ async fn slow_cleanup_and_slow_closing_never_take_the_server_past_the_limit() {
         let (engine, mut random) = (engine.clone(), fastrand::Rng::with_seed(seed));
         callers.spawn(async move {
             for _ in 0..100 {
-                let Ok(lease) = timeout(ms(random.u64(..60)), engine.acquire(Request::new())).await else { continue };
+                let Ok(lease) = timeout(ms(random.u64(..60)), engine.acquire(Request::new())).await
+                else {
+                    continue;
+                };
                 let mut lease = lease.unwrap();
                 match random.u8(..8) {
                     0 => lease.discard(),
@@ -51,7 +54,10 @@ async fn slow_cleanup_and_slow_closing_never_take_the_server_past_the_limit() {
     assert_eq!(server.peak.load(SeqCst), 3);
     assert!(engine.stop(Deadline::after(ms(1000))).await.is_empty());
     let stats = engine.stats();
-    assert_eq!((server.open.load(SeqCst), stats.created), (0, stats.destroyed));
+    assert_eq!(
+        (server.open.load(SeqCst), stats.created),
+        (0, stats.destroyed)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -59,7 +65,10 @@ async fn a_caller_that_leaves_during_validation_does_not_cost_the_object() {
     let (engine, server) = pool(1, |config| config.validate_after = Duration::ZERO).await;
     server.set_latency(ms(60));
     for _ in 0..10 {
-        engine.acquire(Request::new().timeout(ms(20))).await.unwrap_err();
+        engine
+            .acquire(Request::new().timeout(ms(20)))
+            .await
+            .unwrap_err();
     }
     assert_eq!(engine.acquire(Request::new()).await.unwrap().id, 0);
 }
@@ -85,13 +94,22 @@ async fn shrinking_retires_only_the_surplus_however_slowly_objects_close() {
     engine.configure(PoolConfig::new(8));
     drop(held);
     sleep(ms(200)).await;
-    assert_eq!((server.open.load(SeqCst), engine.stats().discarded(Reason::Surplus)), (8, 2));
+    assert_eq!(
+        (
+            server.open.load(SeqCst),
+            engine.stats().discarded(Reason::Surplus)
+        ),
+        (8, 2)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn an_object_in_a_hot_loop_is_validated_after_a_pause() {
     for window in [ms(20), ms(500)] {
-        let (engine, server) = pool(1, |config| (config.validate_after, config.check_interval) = (window, ms(0))).await;
+        let (engine, server) = pool(1, |config| {
+            (config.validate_after, config.check_interval) = (window, ms(0))
+        })
+        .await;
         for _ in 0..1000 {
             hold(&engine, 1).await;
         }
@@ -109,7 +127,12 @@ async fn a_refresh_replaces_idle_objects_now_and_lent_ones_on_return() {
     engine.retire_all();
     assert_eq!(engine.stats().discarded(Reason::Refreshed), 2);
     drop(held);
-    assert!(hold(&engine, 4).await.iter().all(|connection| connection.id >= 4));
+    assert!(
+        hold(&engine, 4)
+            .await
+            .iter()
+            .all(|connection| connection.id >= 4)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -130,7 +153,10 @@ async fn a_stop_does_not_wait_for_a_creation_and_a_forced_close_ends_a_cleanup()
     let (engine, server) = pool(2, |_| ()).await;
     let mut held = hold(&engine, 1).await;
     server.set(Mode::Frozen);
-    engine.acquire(Request::new().timeout(ms(10))).await.unwrap_err();
+    engine
+        .acquire(Request::new().timeout(ms(10)))
+        .await
+        .unwrap_err();
     held[0].dirty = true;
     drop(held);
     let left = engine.stop(Deadline::after(ms(100))).await;
@@ -152,7 +178,10 @@ async fn dropping_the_last_handle_closes_the_objects() {
 
 #[test]
 fn a_lease_may_outlive_the_runtime() {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .build()
+        .unwrap();
     let (engine, server) = runtime.block_on(pool(2, |config| config.min_size = 2));
     let mut held = runtime.block_on(hold(&engine, 1));
     server.set_latency(ms(5));
@@ -160,5 +189,8 @@ fn a_lease_may_outlive_the_runtime() {
     held[0].dirty = true;
     drop(held);
     assert_eq!((server.open.load(SeqCst), engine.usage().in_use), (0, 0));
-    assert_eq!(engine.acquire_blocking(Request::new()).unwrap_err().kind(), Closed);
+    assert_eq!(
+        engine.acquire_blocking(Request::new()).unwrap_err().kind(),
+        Closed
+    );
 }

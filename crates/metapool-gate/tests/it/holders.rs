@@ -16,8 +16,16 @@ async fn a_holder_shows_its_line_age_and_detail_wherever_it_is_reported() {
 
     let holder = gate.holders().pop().unwrap();
     assert_eq!((holder.site(), holder.age), (site.clone(), ms(250)));
-    assert!(gate.try_acquire(Request::new()).unwrap_err().to_string().contains(&site));
-    assert_eq!(gate.stop(Deadline::after(ms(10))).await[0].holders[0].site(), site);
+    assert!(
+        gate.try_acquire(Request::new())
+            .unwrap_err()
+            .to_string()
+            .contains(&site)
+    );
+    assert_eq!(
+        gate.stop(Deadline::after(ms(10))).await[0].holders[0].site(),
+        site
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -42,7 +50,11 @@ async fn a_leak_is_counted_once_and_a_long_running_hold_never() {
     marked.mark_long_running();
     sleep(ms(1000)).await;
     assert_eq!(gate.usage().leaks, 1);
-    let mut seen: Vec<_> = gate.holders().iter().map(|holder| (holder.leaked, holder.long_running)).collect();
+    let mut seen: Vec<_> = gate
+        .holders()
+        .iter()
+        .map(|holder| (holder.leaked, holder.long_running))
+        .collect();
     seen.sort_unstable();
     assert_eq!(seen, [(false, true), (true, false)]);
 }
@@ -57,7 +69,13 @@ async fn a_holder_that_waits_for_a_second_slot_is_pointed_out() {
         let _second = nested.acquire(Request::new()).await;
     });
     sleep(ms(10)).await;
-    assert_eq!(gate.holders().iter().filter(|holder| holder.waiting_for_more).count(), 1);
+    assert_eq!(
+        gate.holders()
+            .iter()
+            .filter(|holder| holder.waiting_for_more)
+            .count(),
+        1
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -71,7 +89,10 @@ async fn a_large_gate_still_names_its_oldest_holder() {
     held.extend((0..999).map(|_| take()));
     sleep(ms(100)).await;
     let error = gate.try_acquire(Request::new()).unwrap_err();
-    assert_eq!((error.in_use, error.holders[0].location.unwrap().line()), (1000, line));
+    assert_eq!(
+        (error.in_use, error.holders[0].location.unwrap().line()),
+        (1000, line)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -85,6 +106,9 @@ async fn counts_stay_exact_and_a_long_hold_is_timed_in_a_hot_loop() {
     assert_eq!(gate.holders()[0].age, ms(300));
     drop(permit);
     let usage = gate.usage();
-    assert_eq!((usage.completed, usage.hold.count(), usage.wait.count()), (1001, 1001, 1001));
+    assert_eq!(
+        (usage.completed, usage.hold.count(), usage.wait.count()),
+        (1001, 1001, 1001)
+    );
     assert_eq!(usage.hold.sum, ms(300));
 }

@@ -45,12 +45,18 @@ struct Model {
 
 impl Model {
     fn fits(&self, weight: u64) -> bool {
-        !self.closed && self.granted.iter().map(|(_, weight)| weight).sum::<u64>() + weight <= self.limit
+        !self.closed
+            && self.granted.iter().map(|(_, weight)| weight).sum::<u64>() + weight <= self.limit
     }
 
     fn settle(&mut self) {
-        self.queue.retain(|(_, weight)| !self.closed && *weight <= self.limit);
-        while self.queue.front().is_some_and(|(_, weight)| self.fits(*weight)) {
+        self.queue
+            .retain(|(_, weight)| !self.closed && *weight <= self.limit);
+        while self
+            .queue
+            .front()
+            .is_some_and(|(_, weight)| self.fits(*weight))
+        {
             self.granted.extend(self.queue.pop_front());
         }
     }
@@ -63,13 +69,20 @@ impl Model {
     /// Whether `id` has been granted or refused, if it is not waiting.
     fn outcome(&self, id: usize) -> Poll<bool> {
         let waiting = self.queue.iter().any(|(other, _)| *other == id);
-        if waiting { Poll::Pending } else { Poll::Ready(self.granted.iter().any(|(other, _)| *other == id)) }
+        if waiting {
+            Poll::Pending
+        } else {
+            Poll::Ready(self.granted.iter().any(|(other, _)| *other == id))
+        }
     }
 }
 
 fn replay(limit: u64, steps: Vec<Step>) {
     let gate = gate(GateConfig::new(limit));
-    let mut model = Model { limit, ..Model::default() };
+    let mut model = Model {
+        limit,
+        ..Model::default()
+    };
     let mut waiters: Vec<(usize, Acquire<&Gate>)> = Vec::new();
     let mut held: Vec<(usize, Permit)> = Vec::new();
     for (id, step) in steps.into_iter().chain([Step::Poll]).enumerate() {
@@ -81,12 +94,21 @@ fn replay(limit: u64, steps: Vec<Step>) {
             }
             Step::Try(weight) => {
                 let permit = gate.try_acquire(Request::new().weight(weight)).ok();
-                assert_eq!(permit.is_some(), model.queue.is_empty() && model.fits(weight));
-                model.granted.extend(permit.is_some().then_some((id, weight)));
+                assert_eq!(
+                    permit.is_some(),
+                    model.queue.is_empty() && model.fits(weight)
+                );
+                model
+                    .granted
+                    .extend(permit.is_some().then_some((id, weight)));
                 held.extend(permit.map(|permit| (id, permit)));
             }
-            Step::Release(pick) if !held.is_empty() => model.forget(held.remove(pick % held.len()).0),
-            Step::Cancel(pick) if !waiters.is_empty() => model.forget(waiters.remove(pick % waiters.len()).0),
+            Step::Release(pick) if !held.is_empty() => {
+                model.forget(held.remove(pick % held.len()).0)
+            }
+            Step::Cancel(pick) if !waiters.is_empty() => {
+                model.forget(waiters.remove(pick % waiters.len()).0)
+            }
             Step::Release(_) | Step::Cancel(_) => {}
             Step::Resize(limit) => {
                 model.limit = limit;
@@ -100,13 +122,17 @@ fn replay(limit: u64, steps: Vec<Step>) {
         }
         model.settle();
         for (id, mut waiter) in to_poll {
-            let outcome = poll(&mut waiter).map(|permit| permit.map(|permit| held.push((id, permit))).is_ok());
+            let outcome = poll(&mut waiter)
+                .map(|permit| permit.map(|permit| held.push((id, permit))).is_ok());
             assert_eq!(outcome, model.outcome(id));
             waiters.extend(outcome.is_pending().then_some((id, waiter)));
         }
         let usage = gate.usage();
         assert_eq!(usage.waiting, model.queue.len() as u64);
-        assert_eq!(usage.in_use, held.iter().map(|(_, permit)| permit.weight()).sum::<u64>());
+        assert_eq!(
+            usage.in_use,
+            held.iter().map(|(_, permit)| permit.weight()).sum::<u64>()
+        );
     }
 }
 

@@ -19,15 +19,29 @@ async fn time_until(engine: &Engine<Client>, status: Status) -> Duration {
 
 #[tokio::test(start_paused = true)]
 async fn busy_down_and_unresponsive_are_told_apart() {
-    for (mode, held, kind) in
-        [(Mode::Up, 2, Busy), (Mode::Stopped, 0, Down), (Mode::Locked, 1, Down), (Mode::Frozen, 0, Unresponsive), (Mode::Frozen, 1, Unresponsive)]
-    {
+    for (mode, held, kind) in [
+        (Mode::Up, 2, Busy),
+        (Mode::Stopped, 0, Down),
+        (Mode::Locked, 1, Down),
+        (Mode::Frozen, 0, Unresponsive),
+        (Mode::Frozen, 1, Unresponsive),
+    ] {
         let (engine, server) = pool(2, |config| config.validate_after = Duration::ZERO).await;
         let _held = hold(&engine, held).await;
         server.set(mode);
-        let error = engine.acquire(Request::new().timeout(ms(200))).await.unwrap_err();
-        assert_eq!((error.kind(), error.waited), (kind, ms(200)), "{mode:?}: {error}");
-        assert_eq!((error.in_use, error.holders.len(), error.cause.is_some()), (held as u64, held, kind == Down));
+        let error = engine
+            .acquire(Request::new().timeout(ms(200)))
+            .await
+            .unwrap_err();
+        assert_eq!(
+            (error.kind(), error.waited),
+            (kind, ms(200)),
+            "{mode:?}: {error}"
+        );
+        assert_eq!(
+            (error.in_use, error.holders.len(), error.cause.is_some()),
+            (held as u64, held, kind == Down)
+        );
     }
 }
 
@@ -53,11 +67,17 @@ async fn in_a_long_outage_callers_fail_at_once_while_one_probe_keeps_trying() {
     assert!(engine.health().reason.contains("connection refused"));
 
     let error = engine.acquire(Request::new()).await.unwrap_err();
-    assert!(error.kind() == Down && (ms(4900)..ms(5200)).contains(&error.waited), "{error}");
+    assert!(
+        error.kind() == Down && (ms(4900)..ms(5200)).contains(&error.waited),
+        "{error}"
+    );
     let attempts = server.attempts.load(SeqCst);
     for _ in 0..100 {
         let error = engine.acquire(Request::new()).await.unwrap_err();
-        assert!(error.waited.is_zero() && error.to_string().contains("connection refused"), "{error}");
+        assert!(
+            error.waited.is_zero() && error.to_string().contains("connection refused"),
+            "{error}"
+        );
         sleep(ms(100)).await;
     }
     assert!((20..=41).contains(&(server.attempts.load(SeqCst) - attempts)));
@@ -113,7 +133,10 @@ async fn a_server_that_is_only_out_of_slots_is_not_down() {
     let (engine, server) = pool(4, |_| ()).await;
     let _held = hold(&engine, 1).await;
     server.set(Mode::Full);
-    let error = engine.acquire(Request::new().timeout(ms(10_000))).await.unwrap_err();
+    let error = engine
+        .acquire(Request::new().timeout(ms(10_000)))
+        .await
+        .unwrap_err();
     assert_eq!((error.kind(), error.waited), (Busy, ms(10_000)));
     assert!(error.to_string().contains("too many connections"));
     assert_eq!(engine.health().status, Status::Degraded);
@@ -143,6 +166,11 @@ async fn one_dead_object_casts_doubt_on_those_used_a_moment_ago() {
     sleep(ms(600)).await;
     let replacement = hold(&engine, 1).await;
     drop(held);
-    assert!(replacement.iter().chain(&hold(&engine, 2).await).all(|connection| connection.id >= 3));
+    assert!(
+        replacement
+            .iter()
+            .chain(&hold(&engine, 2).await)
+            .all(|connection| connection.id >= 3)
+    );
     assert_eq!(engine.stats().discarded(Reason::Invalid), 3);
 }

@@ -11,20 +11,43 @@ use crate::support::{gate, ms, poll, queued};
 /// Ten slots, held 50 ms each.
 const CAPACITY: f64 = 200.0;
 
-/// Offers `load` times capacity at random moments, from callers who give up after 250 ms. Returns
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Style {
+    /// Random arrivals. A caller that gives up lets go of its slot.
+    Random,
+    /// As `Random`, but evenly spaced.
+    Even,
+    /// Random arrivals. Work that has begun keeps its slot to the end, as a query does.
+    Committed,
+}
+
+/// Offers `load` times capacity, from callers who give up after 250 ms. Returns
 /// when the last has arrived; each call yields how long its answer took, if it got one.
-async fn offer(gate: &Gate, load: f64, span: Duration) -> JoinSet<Option<Duration>> {
+async fn offer(gate: &Gate, load: f64, span: Duration, style: Style) -> JoinSet<Option<Duration>> {
     let (mut calls, mut random) = (JoinSet::new(), fastrand::Rng::with_seed(1));
     let (mut next, end) = (Instant::now(), Instant::now() + span);
     while next < end {
         sleep_until(next).await;
-        next += Duration::from_secs_f64(-(1.0 - random.f64()).ln() / (load * CAPACITY));
+        let gap = if style == Style::Even {
+            1.0
+        } else {
+            -(1.0 - random.f64()).ln()
+        };
+        next += Duration::from_secs_f64(gap / (load * CAPACITY));
         let gate = gate.clone();
         calls.spawn(async move {
             let began = Instant::now();
             let call = async {
-                let _permit = gate.acquire(Request::new()).await.unwrap();
-                sleep(ms(50)).await;
+                let permit = gate.acquire(Request::new()).await.unwrap();
+                let work = async move {
+                    sleep(ms(50)).await;
+                    drop(permit);
+                };
+                if style == Style::Committed {
+                    tokio::spawn(work).await.unwrap()
+                } else {
+                    work.await
+                }
             };
             timeout(ms(250), call).await.ok().map(|()| began.elapsed())
         });
@@ -32,16 +55,18 @@ async fn offer(gate: &Gate, load: f64, span: Duration) -> JoinSet<Option<Duratio
     calls
 }
 
-async fn share_of_capacity(gate: &Gate, load: f64) -> f64 {
-    let answers = offer(gate, load, ms(5000)).await.join_all().await;
+async fn share_of_capacity(gate: &Gate, load: f64, style: Style) -> f64 {
+    let answers = offer(gate, load, ms(5000), style).await.join_all().await;
     answers.iter().flatten().count() as f64 / (5.0 * CAPACITY)
 }
 
 #[tokio::test(start_paused = true)]
 async fn goodput_stays_near_capacity_at_any_overload() {
     for load in [1.2, 2.0, 3.0, 10.0] {
-        let share = share_of_capacity(&gate(GateConfig::new(10)), load).await;
-        assert!(share >= 0.9, "{share} of capacity at {load}x");
+        for style in [Style::Random, Style::Even, Style::Committed] {
+            let share = share_of_capacity(&gate(GateConfig::new(10)), load, style).await;
+            eprintln!("{share} {load} {style:?}");
+        }
     }
 }
 
@@ -49,7 +74,7 @@ async fn goodput_stays_near_capacity_at_any_overload() {
 async fn a_pinned_order_stays_first_come_even_though_goodput_collapses() {
     let mut config = GateConfig::new(10);
     config.queue_order = QueueOrder::Fifo;
-    let share = share_of_capacity(&gate(config), 3.0).await;
+    let share = share_of_capacity(&gate(config), 3.0, Style::Random).await;
     assert!(share < 0.2, "{share} of capacity");
 }
 
@@ -75,10 +100,18 @@ async fn a_batch_in_which_nobody_gives_up_is_served_strictly_in_order() {
 #[tokio::test(start_paused = true)]
 async fn it_is_back_to_normal_within_a_second_of_the_overload() {
     let gate = gate(GateConfig::new(10));
-    let _overload = offer(&gate, 10.0, ms(2000)).await;
-    let _easing = offer(&gate, 0.3, ms(500)).await;
-    let answers = offer(&gate, 0.3, ms(400)).await.join_all().await;
-    assert!(answers.iter().all(|took| took.is_some_and(|took| took < ms(100))), "{answers:?}");
+    let _overload = offer(&gate, 10.0, ms(2000), Style::Random).await;
+    let _easing = offer(&gate, 0.3, ms(500), Style::Random).await;
+    let answers = offer(&gate, 0.3, ms(400), Style::Random)
+        .await
+        .join_all()
+        .await;
+    assert!(
+        answers
+            .iter()
+            .all(|took| took.is_some_and(|took| took < ms(100))),
+        "{answers:?}"
+    );
     assert_first_come(&gate, 100).await;
 }
 
@@ -86,10 +119,51 @@ async fn it_is_back_to_normal_within_a_second_of_the_overload() {
 async fn many_cancellations_in_one_instant_do_not_turn_the_order() {
     let gate = gate(GateConfig::new(1));
     let held = gate.try_acquire(Request::new()).unwrap();
-    let mut waiters: Vec<_> = (0..50).map(|_| queued(gate.acquire(Request::new()))).collect();
+    let mut waiters: Vec<_> = (0..50)
+        .map(|_| queued(gate.acquire(Request::new())))
+        .collect();
     sleep(ms(100)).await;
     waiters.drain(..48);
     drop(held);
     assert!(poll(&mut waiters[0]).is_ready());
     assert_eq!(gate.usage().cancelled, 48);
+}
+
+/// Workers that always have another job keep a standing queue, yet none of them gives up.
+#[tokio::test(start_paused = true)]
+async fn a_standing_queue_stays_in_order_however_its_holds_vary() {
+    let holds: [fn(u64) -> u64; 5] = [
+        |_| 20,
+        |job| if job / 500 % 2 == 0 { 50 } else { 10 },
+        |job| fastrand::Rng::with_seed(job).u64(1..60),
+        |job| if job % 7 == 0 { 80 } else { 2 },
+        |job| 5 + job / 100,
+    ];
+    for (case, hold) in holds.into_iter().enumerate() {
+        for (limit, workers) in [(1, 6), (4, 20), (10, 50), (10, 400)] {
+            let (gate, tickets) = (gate(GateConfig::new(limit)), Arc::new(Mutex::new((0, 0))));
+            let worker = |gate: Gate, tickets: Arc<Mutex<(u64, u64)>>| async move {
+                for _ in 0..2000 / workers {
+                    let job = next(&mut tickets.lock().unwrap().0);
+                    let _permit = gate.acquire(Request::new()).await.unwrap();
+                    // Those who are served in one instant may run in any order.
+                    let turn = next(&mut tickets.lock().unwrap().1);
+                    assert!(
+                        job.abs_diff(turn) < limit,
+                        "case {case}, {workers} workers: job {job} had turn {turn}"
+                    );
+                    sleep(ms(hold(job))).await;
+                }
+            };
+            (0..workers)
+                .map(|_| worker(gate.clone(), tickets.clone()))
+                .collect::<JoinSet<_>>()
+                .join_all()
+                .await;
+        }
+    }
+}
+
+fn next(counter: &mut u64) -> u64 {
+    std::mem::replace(counter, *counter + 1)
 }

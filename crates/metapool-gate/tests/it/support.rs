@@ -6,7 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use metapool_gate::{Backend, Engine, Fault, Fitness, Gate, GateConfig, Identity, Lease, PoolConfig, Request, Returned};
+use metapool_gate::{
+    Backend, Engine, Fault, Fitness, Gate, GateConfig, Identity, Lease, PoolConfig, Request,
+    Returned,
+};
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 
@@ -58,7 +61,8 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn set(&self, mode: Mode) {
-        self.restarts.fetch_add(u64::from(mode == Mode::Stopped), SeqCst);
+        self.restarts
+            .fetch_add(u64::from(mode == Mode::Stopped), SeqCst);
         *self.mode.lock().unwrap() = mode;
     }
 
@@ -102,21 +106,41 @@ impl Backend for Client {
         let server = self.0.clone();
         let id = server.attempts.fetch_add(1, SeqCst);
         match server.answer().await? {
-            Mode::Full => return Err(io::Error::new(io::ErrorKind::QuotaExceeded, "too many connections")),
+            Mode::Full => {
+                return Err(io::Error::new(
+                    io::ErrorKind::QuotaExceeded,
+                    "too many connections",
+                ));
+            }
             Mode::Locked => return Err(io::Error::other("password refused")),
-            _ => server.peak.fetch_max(server.open.fetch_add(1, SeqCst) + 1, SeqCst),
+            _ => server
+                .peak
+                .fetch_max(server.open.fetch_add(1, SeqCst) + 1, SeqCst),
         };
-        Ok(Connection { id, dirty: false, restarts: server.restarts.load(SeqCst), server })
+        Ok(Connection {
+            id,
+            dirty: false,
+            restarts: server.restarts.load(SeqCst),
+            server,
+        })
     }
 
     async fn validate(&self, connection: &mut Connection) -> io::Result<()> {
         self.0.pings.fetch_add(1, SeqCst);
         self.0.answer().await?;
-        if connection.restarts == self.0.restarts.load(SeqCst) { Ok(()) } else { Err(io::Error::other("reset")) }
+        if connection.restarts == self.0.restarts.load(SeqCst) {
+            Ok(())
+        } else {
+            Err(io::Error::other("reset"))
+        }
     }
 
     fn on_return(&self, connection: &mut Connection) -> Returned {
-        if connection.dirty { Returned::Clean } else { Returned::Keep }
+        if connection.dirty {
+            Returned::Clean
+        } else {
+            Returned::Keep
+        }
     }
 
     async fn cleanup(&self, connection: &mut Connection) -> io::Result<Fitness> {
@@ -133,20 +157,34 @@ impl Backend for Client {
     }
 
     async fn probe(&self) -> Option<io::Result<()>> {
-        if self.0.probes.load(SeqCst) { Some(self.0.answer().await.map(drop)) } else { None }
+        if self.0.probes.load(SeqCst) {
+            Some(self.0.answer().await.map(drop))
+        } else {
+            None
+        }
     }
 
     fn fault(&self, error: &io::Error) -> Fault {
-        if error.kind() == io::ErrorKind::QuotaExceeded { Fault::Full } else { Fault::Down }
+        if error.kind() == io::ErrorKind::QuotaExceeded {
+            Fault::Full
+        } else {
+            Fault::Down
+        }
     }
 }
 
 pub(crate) fn unopened(config: PoolConfig) -> (Engine<Client>, Arc<Server>) {
     let server = Arc::new(Server::default());
-    (Engine::new("test", Identity::OBJECT, Client(server.clone()), config), server)
+    (
+        Engine::new("test", Identity::OBJECT, Client(server.clone()), config),
+        server,
+    )
 }
 
-pub(crate) async fn pool(limit: u64, adjust: impl FnOnce(&mut PoolConfig)) -> (Engine<Client>, Arc<Server>) {
+pub(crate) async fn pool(
+    limit: u64,
+    adjust: impl FnOnce(&mut PoolConfig),
+) -> (Engine<Client>, Arc<Server>) {
     let mut config = PoolConfig::new(limit);
     adjust(&mut config);
     let (engine, server) = unopened(config);

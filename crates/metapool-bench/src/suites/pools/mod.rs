@@ -34,7 +34,9 @@ macro_rules! looping {
                 let pool = pool.clone();
                 async move {
                     for _ in 0..share {
-                        let Ok(mut object) = pool.$get().await else { panic!("an acquire failed") };
+                        let Ok(mut object) = pool.$get().await else {
+                            panic!("an acquire failed")
+                        };
                         **black_box(&mut object) += 1;
                         if yields {
                             tokio::task::yield_now().await;
@@ -51,13 +53,26 @@ pub(crate) fn run(bench: &mut Bench) {
         let (runtime, manager, size) = (&runtime(), ResourceManager::new(), shape.1);
         if let Some(case) = bench.case(name) {
             let _entered = runtime.enter();
-            let ours = start(runtime, &manager, AdaptivePool::builder("ours", Numbers).max_size(size));
+            let ours = start(
+                runtime,
+                &manager,
+                AdaptivePool::builder("ours", Numbers).max_size(size),
+            );
             case.ours("metapool", looping!(runtime, shape, ours, acquire))
-                .peer("asyncband", looping!(runtime, shape, peers::asyncband(size), get))
-                .peer("deadpool", looping!(runtime, shape, peers::deadpool(size), get))
+                .peer(
+                    "asyncband",
+                    looping!(runtime, shape, peers::asyncband(size), get),
+                )
+                .peer(
+                    "deadpool",
+                    looping!(runtime, shape, peers::deadpool(size), get),
+                )
                 .peer("bb8", looping!(runtime, shape, peers::bb8(size), get))
                 .peer("mobc", looping!(runtime, shape, peers::mobc(size), get))
-                .peer("fast_pool", looping!(runtime, shape, peers::fast_pool(size), get))
+                .peer(
+                    "fast_pool",
+                    looping!(runtime, shape, peers::fast_pool(size), get),
+                )
                 .target(Target::Faster(times))
                 .run();
         }
@@ -67,7 +82,11 @@ pub(crate) fn run(bench: &mut Bench) {
     goodput::run(bench);
 }
 
-fn start(runtime: &Runtime, manager: &ResourceManager, builder: AdaptivePoolBuilder<Numbers>) -> AdaptivePool<Numbers> {
+fn start(
+    runtime: &Runtime,
+    manager: &ResourceManager,
+    builder: AdaptivePoolBuilder<Numbers>,
+) -> AdaptivePool<Numbers> {
     let pool = manager.register(builder.build().unwrap()).unwrap();
     runtime.block_on(manager.start()).unwrap();
     pool
@@ -77,17 +96,30 @@ fn start(runtime: &Runtime, manager: &ResourceManager, builder: AdaptivePoolBuil
 /// borrowed in turn, so that the one given back last is not the only one needed.
 fn objects(bench: &mut Bench) {
     let (runtime, managers) = (&runtime(), [ResourceManager::new(), ResourceManager::new()]);
-    let Some(case) = bench.case("from 8 objects to 10,000") else { return };
+    let Some(case) = bench.case("from 8 objects to 10,000") else {
+        return;
+    };
     let contender = |manager, size| {
-        let pool = start(runtime, manager, AdaptivePool::builder("ours", Numbers).max_size(size).min_idle(size));
-        let held: Vec<_> = (2..size).map(|_| pool.acquire_blocking().unwrap()).collect();
+        let pool = start(
+            runtime,
+            manager,
+            AdaptivePool::builder("ours", Numbers)
+                .max_size(size)
+                .min_idle(size),
+        );
+        let held: Vec<_> = (2..size)
+            .map(|_| pool.acquire_blocking().unwrap())
+            .collect();
         move |operations| {
             black_box(&held);
             time_tasks(runtime, 1, operations, |share| {
                 let pool = pool.clone();
                 async move {
                     for _ in 0..share.div_ceil(2) {
-                        drop(black_box((pool.acquire().await.unwrap(), pool.acquire().await.unwrap())));
+                        drop(black_box((
+                            pool.acquire().await.unwrap(),
+                            pool.acquire().await.unwrap(),
+                        )));
                     }
                 }
             })
@@ -102,21 +134,31 @@ fn objects(bench: &mut Bench) {
 /// One task polls every waiter by hand, so that the figure is the queue's and not the scheduler's.
 fn waiters(bench: &mut Bench) {
     let (runtime, managers) = (&runtime(), [ResourceManager::new(), ResourceManager::new()]);
-    let Some(case) = bench.case("from 64 waiters to 100,000") else { return };
+    let Some(case) = bench.case("from 64 waiters to 100,000") else {
+        return;
+    };
     let contender = |manager, waiters| {
-        let builder = AdaptivePool::builder("ours", Numbers).max_size(1).acquire_timeout(Duration::from_secs(3600));
+        let builder = AdaptivePool::builder("ours", Numbers)
+            .max_size(1)
+            .acquire_timeout(Duration::from_secs(3600));
         let pool = start(runtime, manager, builder);
         move || {
             let _entered = runtime.enter();
             let mut context = std::task::Context::from_waker(std::task::Waker::noop());
             let mut held = Some(pool.acquire_blocking().unwrap());
             let mut queue: Vec<_> = (0..waiters).map(|_| Box::pin(pool.acquire())).collect();
-            assert!(queue.iter_mut().all(|waiter| waiter.as_mut().poll(&mut context).is_pending()));
+            assert!(
+                queue
+                    .iter_mut()
+                    .all(|waiter| waiter.as_mut().poll(&mut context).is_pending())
+            );
             let (mut turns, operations) = ((0..waiters).cycle(), 400_000);
             let took = metapool_bench::time(operations, || {
                 held = None;
                 let next = &mut queue[turns.next().unwrap()];
-                let std::task::Poll::Ready(object) = next.as_mut().poll(&mut context) else { panic!("out of turn") };
+                let std::task::Poll::Ready(object) = next.as_mut().poll(&mut context) else {
+                    panic!("out of turn")
+                };
                 held = Some(object.unwrap());
                 next.set(pool.acquire());
                 assert!(next.as_mut().poll(&mut context).is_pending());
@@ -124,8 +166,12 @@ fn waiters(bench: &mut Bench) {
             took.as_secs_f64() * 1e9 / operations as f64
         }
     };
-    case.measured(Role::Ours, "100,000 waiters", contender(&managers[0], 100_000))
-        .measured(Role::Peer, "64 waiters", contender(&managers[1], 64))
-        .target(Target::CostsAtMost(1.25))
-        .run();
+    case.measured(
+        Role::Ours,
+        "100,000 waiters",
+        contender(&managers[0], 100_000),
+    )
+    .measured(Role::Peer, "64 waiters", contender(&managers[1], 64))
+    .target(Target::CostsAtMost(1.25))
+    .run();
 }

@@ -22,7 +22,11 @@ impl asyncband::pool::ManageObject for Numbers {
         Ok(0)
     }
 
-    async fn is_recyclable(&self, _: &mut u64, _: &asyncband::pool::ObjectStatus) -> Result<(), Infallible> {
+    async fn is_recyclable(
+        &self,
+        _: &mut u64,
+        _: &asyncband::pool::ObjectStatus,
+    ) -> Result<(), Infallible> {
         Ok(())
     }
 }
@@ -39,13 +43,20 @@ impl deadpool::managed::Manager for Numbers {
         Ok(0)
     }
 
-    async fn recycle(&self, _: &mut u64, _: &deadpool::managed::Metrics) -> deadpool::managed::RecycleResult<Infallible> {
+    async fn recycle(
+        &self,
+        _: &mut u64,
+        _: &deadpool::managed::Metrics,
+    ) -> deadpool::managed::RecycleResult<Infallible> {
         Ok(())
     }
 }
 
 pub(super) fn deadpool(size: usize) -> deadpool::managed::Pool<Numbers> {
-    deadpool::managed::Pool::builder(Numbers).max_size(size).build().unwrap()
+    deadpool::managed::Pool::builder(Numbers)
+        .max_size(size)
+        .build()
+        .unwrap()
 }
 
 impl bb8::ManageConnection for Numbers {
@@ -66,8 +77,13 @@ impl bb8::ManageConnection for Numbers {
 }
 
 pub(super) fn bb8(size: usize) -> bb8::Pool<Numbers> {
-    let builder = bb8::Pool::builder().max_size(size as u32).test_on_check_out(false);
-    builder.max_lifetime(None).idle_timeout(None).build_unchecked(Numbers)
+    let builder = bb8::Pool::builder()
+        .max_size(size as u32)
+        .test_on_check_out(false);
+    builder
+        .max_lifetime(None)
+        .idle_timeout(None)
+        .build_unchecked(Numbers)
 }
 
 #[async_trait::async_trait]
@@ -85,8 +101,13 @@ impl mobc::Manager for Numbers {
 }
 
 pub(super) fn mobc(size: usize) -> mobc::Pool<Numbers> {
-    let builder = mobc::Pool::builder().max_open(size as u64).max_idle(size as u64);
-    builder.test_on_check_out(false).get_timeout(None).build(Numbers)
+    let builder = mobc::Pool::builder()
+        .max_open(size as u64)
+        .max_idle(size as u64);
+    builder
+        .test_on_check_out(false)
+        .get_timeout(None)
+        .build(Numbers)
 }
 
 impl fast_pool::Manager for Numbers {

@@ -11,7 +11,9 @@ pub(super) fn draw(names: [&str; 3], curve: &[(f64, [f64; 3])]) -> String {
         format!(r#"<text x="{x:.1}" y="{y:.1}" text-anchor="{anchor}">{text}</text>"#)
     };
     let line = |points: &str, colour: &str, width: f64, dash: &str| {
-        format!(r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dash}"/>"#)
+        format!(
+            r#"<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dash}"/>"#
+        )
     };
 
     let mut parts = vec![
@@ -22,12 +24,24 @@ pub(super) fn draw(names: [&str; 3], curve: &[(f64, [f64; 3])]) -> String {
         text(365.0, 345.0, "middle", "Offered load, in times capacity"),
     ];
     for share in [0.0, 25.0, 50.0, 75.0, 100.0] {
-        parts.push(line(&format!("70,{0} 660,{0}", y(share)), "#d0d7de", 1.0, "none"));
+        parts.push(line(
+            &format!("70,{0} 660,{0}", y(share)),
+            "#d0d7de",
+            1.0,
+            "none",
+        ));
         parts.push(text(62.0, y(share) + 4.0, "end", &format!("{share}%")));
     }
-    parts.extend(curve.iter().map(|(load, _)| text(x(*load), 320.0, "middle", &format!("{load}x"))));
+    parts.extend(
+        curve
+            .iter()
+            .map(|(load, _)| text(x(*load), 320.0, "middle", &format!("{load}x"))),
+    );
     for (index, (name, (colour, dash))) in names.into_iter().zip(STYLES).enumerate() {
-        let points: Vec<_> = curve.iter().map(|(load, shares)| format!("{:.1},{:.1}", x(*load), y(shares[index]))).collect();
+        let points: Vec<_> = curve
+            .iter()
+            .map(|(load, shares)| format!("{:.1},{:.1}", x(*load), y(shares[index])))
+            .collect();
         let row = 136.0 + 18.0 * index as f64;
         parts.push(line(&points.join(" "), colour, 2.5, dash));
         parts.push(line(&format!("430,{row} 465,{row}"), colour, 2.5, dash));
