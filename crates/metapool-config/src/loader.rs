@@ -85,6 +85,15 @@ impl Loader {
         self
     }
 
+    /// Calls `attach` with every manager that is loaded, for a service that has no section.
+    pub fn service(
+        mut self,
+        attach: impl Fn(&ResourceManager) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.registry.services.push(Arc::new(attach));
+        self
+    }
+
     /// Uses these variables in place of the process's environment.
     pub fn environment<K: Into<OsString>, V: Into<OsString>>(
         mut self,
@@ -112,6 +121,10 @@ impl Loader {
         let manager = self.assemble(&mut plan)?;
         plan.check_links(&manager)?;
         manager.attach(reloader)?;
+        self.registry
+            .services
+            .iter()
+            .try_for_each(|attach| attach(&manager))?;
         Ok(manager)
     }
 

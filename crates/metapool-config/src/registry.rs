@@ -14,6 +14,7 @@ use crate::plan::LoaderSettings;
 use crate::shape::{OBJECT, RESOURCES, ROOT, TYPE_SECTIONS};
 
 type Install = dyn Fn(&Declaration, &ResourceManager) -> Result<(), Error> + Send + Sync;
+type Attach = dyn Fn(&ResourceManager) -> Result<(), Error> + Send + Sync;
 
 /// A section that configures the control plane rather than resources.
 #[derive(Clone)]
@@ -53,6 +54,7 @@ pub(crate) struct Registry {
     /// By the name of the pool.
     pub(crate) objects: BTreeMap<String, Arc<dyn ResourceFactory>>,
     pub(crate) sections: BTreeMap<String, Section>,
+    pub(crate) services: Vec<Arc<Attach>>,
 }
 
 impl Registry {

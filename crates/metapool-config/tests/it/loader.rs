@@ -83,6 +83,13 @@ fn a_control_section_is_validated_and_installed() {
 }
 
 #[test]
+fn a_service_is_attached_to_each_loaded_manager() {
+    let loader = yaml("metapool:")
+        .service(|manager| manager.attach(Hook::builder("extra").build()?).map(drop));
+    assert!(loader.load().unwrap().service::<Hook>("extra").is_some());
+}
+
+#[test]
 fn later_sources_override_key_by_key_and_settings_show_their_origin() {
     let figment = Figment::from(Serialized::default(
         "metapool.datasources.main",
