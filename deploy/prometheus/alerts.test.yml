@@ -7,11 +7,11 @@ tests:
     interval: 15s
     input_series:
       - series: 'metapool_resource_health{metapool_resource="main", metapool_type="datasource"}'
-        values: 2x20
+        values: 0x20
       - series: 'metapool_resource_health{metapool_resource="busy", metapool_type="datasource"}'
-        values: 1x20
+        values: 0.5x20
       - series: 'metapool_resource_health{metapool_resource="blip", metapool_type="datasource"}'
-        values: 2 2 0x18
+        values: 0 0 1x18
     alert_rule_test:
       - { alertname: MetapoolResourceDown, eval_time: 45s, exp_alerts: [] }
       - alertname: MetapoolResourceDown

@@ -4,7 +4,7 @@ groups:
   - name: metapool
     rules:
       - alert: MetapoolResourceDown
-        expr: metapool_resource_health == 2
+        expr: metapool_resource_health == 0
         for: 1m
         labels: { severity: critical }
         annotations:

@@ -67,7 +67,17 @@ impl ResourceManager {
     /// Replaces the connections of the resource named `name` without failing a caller, and audits
     /// that as done by `actor`. Cancelling the call does not cancel the refresh.
     pub async fn refresh(&self, name: &str, actor: &str) -> Result<(), TuneError> {
-        let record = AuditEntry::new(Action::Refresh, name, actor, None);
+        self.refresh_with_reason(name, actor, None).await
+    }
+
+    /// A [`refresh`](Self::refresh) that also tells the audit why.
+    pub async fn refresh_with_reason(
+        &self,
+        name: &str,
+        actor: &str,
+        reason: Option<&str>,
+    ) -> Result<(), TuneError> {
+        let record = AuditEntry::new(Action::Refresh, name, actor, reason);
         let (manager, entry) = (self.clone(), self.entry(name));
         let task = tokio::spawn(async move {
             refresh(entry)
