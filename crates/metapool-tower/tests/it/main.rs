@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod client;
+mod concurrency;
 mod drain;
 mod keys;
 mod rate;
