@@ -24,6 +24,8 @@ use crate::{BoxError, panic_message};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
+/// How long a task that should have ended is waited for, before it is taken to block its thread.
+const BLOCKED: Duration = Duration::from_millis(100);
 
 pub(crate) struct Entry {
     pub(crate) name: Arc<str>,
@@ -252,20 +254,34 @@ impl Entry {
         grace: Duration,
     ) -> Result<Vec<Abandoned>, String> {
         let (entry, theirs) = (self.clone(), deadline.clone());
-        let task = AbortOnDropHandle::new(tokio::spawn(async move {
-            entry.resource.managed.stop(theirs).await
-        }));
-        let overdue = async {
-            deadline.expired().await;
-            sleep(grace).await;
-            // Even with no grace left, a stop that has nothing to wait for gets its turn.
-            tokio::task::yield_now().await;
+        // Timed inside its task, so that even with no time left the stop is polled once.
+        let stop = async move {
+            until_past(&theirs, grace, entry.resource.managed.stop(theirs.clone())).await
         };
-        tokio::select! {
-            biased;
-            outcome = task => outcome.map_err(|fault| format!("its stop {}", explain(fault))),
-            () = overdue => Err("its stop did not return by the deadline".to_owned()),
+        // And timed outside it, in case it blocks its thread.
+        match until_past(
+            &deadline,
+            grace + BLOCKED,
+            AbortOnDropHandle::new(tokio::spawn(stop)),
+        )
+        .await
+        {
+            Some(Ok(Some(left))) => Ok(left),
+            Some(Err(fault)) => Err(format!("its stop {}", explain(fault))),
+            Some(Ok(None)) | None => Err("its stop did not return by the deadline".to_owned()),
         }
+    }
+}
+
+async fn until_past<F: Future>(
+    deadline: &Deadline,
+    grace: Duration,
+    future: F,
+) -> Option<F::Output> {
+    let mut future = pin!(future);
+    match deadline.run(&mut future).await {
+        None if !grace.is_zero() => timeout(grace, future).await.ok(),
+        output => output,
     }
 }
 
@@ -273,7 +289,7 @@ impl Entry {
 /// The task may have finished in the meantime.
 async fn cancel<T>(task: JoinHandle<T>) -> Option<Result<T, JoinError>> {
     task.abort();
-    timeout(Duration::from_millis(100), task).await.ok()
+    timeout(BLOCKED, task).await.ok()
 }
 
 fn explain(fault: JoinError) -> String {
