@@ -1,0 +1,61 @@
+-- Grants the key, or puts the caller in line.
+-- More KEYS: state    More ARGV: lease in ms, ticket (0 for a new one; absent to stay out of line)
+-- Returns the fencing token; or nil if the state needs a check; or
+-- {ms until it is worth asking again, ticket, was in line, recovering}.
+local state, lease = KEYS[3], ARGV[4]
+
+if redis.call('EXISTS', held, line) == 0 then
+  local token = redis.call('HINCRBY', state, 'token', '1')
+  if token > 1 then
+    redis.call('SET', held, owner, 'PX', lease)
+    return token
+  end
+  -- There was no counter, which is how a closed store looks.
+  redis.call('HDEL', state, 'token')
+end
+
+local time = redis.call('TIME')
+local now_us = time[1] * 1e6 + time[2]
+local known = redis.call('HMGET', state, 'token', 'opens')
+local closed_for = 0
+if not known[1] then
+  closed_for = (tonumber(known[2]) or 0) - math.floor(now_us / 1000)
+  if closed_for <= 0 then
+    return nil
+  end
+end
+
+local member = ARGV[2] .. owner
+local holder = redis.call('GET', held)
+local mine = closed_for == 0 and (holder == owner or holder == '?' .. owner)
+local ticket, was_in_line = tonumber(ARGV[5]), 0
+if ticket and not mine then
+  if ticket == 0 then
+    ticket = now_us
+  end
+  was_in_line = 1 - redis.call('ZADD', line, ticket, member)
+end
+
+if mine or (closed_for == 0 and not holder and not offer(member)) then
+  local token = redis.call('HINCRBY', state, 'token', '1')
+  -- A repeat that arrives late must not shorten a lease that has been extended since.
+  if holder ~= owner or redis.call('PTTL', held) < tonumber(lease) then
+    redis.call('SET', held, owner, 'PX', lease)
+  end
+  redis.call('ZREM', line, member)
+  return token
+end
+
+local wait = closed_for
+if wait == 0 then
+  wait = redis.call('PTTL', held)
+  if wait < 0 then
+    -- Someone took the expiry off, and the key would be held for ever.
+    wait = tonumber(lease)
+    redis.call('PEXPIRE', held, lease)
+  end
+end
+if ticket then
+  redis.call('PEXPIRE', line, wait + LINE_SLACK_MS)
+end
+return {wait + 1, ticket or 0, was_in_line, closed_for > 0 and 1 or 0}

@@ -1,0 +1,108 @@
+//! How the waiters of one lock resource hear from the scripts.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
+
+use metapool_core::{LockNotice, LockNotices, LockOwner};
+use redis::RedisResult;
+use tokio::time::Instant;
+
+use crate::connection::{Connection, Link, Listener};
+
+pub(super) struct Session {
+    /// 16 hex digits, which begin each of its members of a line.
+    pub(super) id: String,
+    /// Carries every offer under the prefix, as the owner and then the Redis key.
+    pub(super) channel: String,
+    /// Carries resets for this session. Being subscribed to it is also its sign of life.
+    inbox: String,
+    held: String,
+    connection: Arc<Connection>,
+    notices: LockNotices,
+}
+
+impl Session {
+    pub(super) fn new(
+        connection: &Arc<Connection>,
+        root: &str,
+        held: &str,
+        notices: LockNotices,
+    ) -> Arc<Self> {
+        // Keyed from the operating system's randomness.
+        let id = format!("{:016x}", RandomState::new().hash_one(root));
+        // Channels, unlike keys, are shared by all the databases of a server.
+        let channel = format!("{root}:offers:{}", connection.db());
+        let inbox = format!("{channel}:{id}");
+        let session = Arc::new(Self {
+            id,
+            channel,
+            inbox,
+            held: held.to_owned(),
+            connection: Arc::clone(connection),
+            notices,
+        });
+        connection.listeners.add(Arc::<Self>::downgrade(&session));
+        session
+    }
+
+    pub(super) async fn subscribe(&self, link: &Link, deadline: Instant) -> RedisResult<()> {
+        let mut socket = link.connection();
+        self.connection
+            .answer(
+                link,
+                deadline,
+                socket.subscribe(&[&self.channel, &self.inbox]),
+            )
+            .await
+    }
+
+    fn offer<'a>(&self, payload: &'a [u8]) -> Option<LockNotice<'a>> {
+        let (owner, key) = str::from_utf8(payload).ok()?.split_at_checked(32)?;
+        let owner = LockOwner(u128::from_str_radix(owner, 16).ok()?);
+        Some(LockNotice::Offered {
+            key: key.strip_prefix(&self.held)?,
+            owner,
+        })
+    }
+}
+
+impl Listener for Session {
+    fn message(&self, channel: &[u8], payload: &[u8]) {
+        if channel == self.inbox.as_bytes() {
+            (self.notices)(LockNotice::Reset);
+        } else if channel == self.channel.as_bytes()
+            && let Some(offer) = self.offer(payload)
+        {
+            (self.notices)(offer);
+        }
+    }
+
+    fn link_changed(&self) {
+        (self.notices)(LockNotice::Reset);
+    }
+}
+
+impl Drop for Session {
+    /// A client can outlive many lock resources. The channel stays, as another may be using it.
+    fn drop(&mut self) {
+        let (Some(link), Ok(runtime)) = (
+            self.connection.live_link(),
+            tokio::runtime::Handle::try_current(),
+        ) else {
+            return;
+        };
+        let (connection, inbox) = (
+            Arc::clone(&self.connection),
+            std::mem::take(&mut self.inbox),
+        );
+        runtime.spawn(async move {
+            let mut socket = link.connection();
+            // Should it fail, the subscription ends with the link.
+            let _ = connection
+                .answer(&link, connection.deadline(), socket.unsubscribe(inbox))
+                .await;
+        });
+    }
+}

@@ -1,0 +1,13 @@
+//! The client, the lock store and the shared limiter, against real servers.
+
+#![allow(clippy::unwrap_used)]
+
+mod client;
+#[cfg(unix)]
+mod fleet;
+mod limiter;
+mod lock_faults;
+mod locks;
+mod recovery;
+mod settings;
+mod support;
