@@ -1,0 +1,125 @@
+//! Statements that run straight on the handle.
+
+use async_stream::stream;
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use metapool_gate::Request;
+use sqlx::{Describe, Error, Execute, Executor, SqlStr};
+use tokio::time::Instant;
+
+use crate::driver::{Statement, Step};
+use crate::error::to_sqlx;
+use crate::loan::{Loan, within};
+use crate::server::LastUse;
+use crate::sql::is_self_contained;
+use crate::{Driver, SqlxPool};
+
+impl<DB: Driver> SqlxPool<DB> {
+    /// The caller is somewhere inside sqlx, so the holder is known by its span and its SQL.
+    async fn lend_for(&self, sql: &SqlStr) -> Result<Loan<DB>, Error> {
+        let mut loan = self.lend(Request::at(None), None).await.map_err(to_sqlx)?;
+        loan.describe(sql);
+        Ok(loan)
+    }
+}
+
+/// How a use ends once the whole reply to `sql` has been read without an error.
+fn after(sql: &SqlStr) -> LastUse {
+    if is_self_contained(sql.as_str()) {
+        LastUse::Clean
+    } else {
+        LastUse::Unknown
+    }
+}
+
+/// Each call borrows a connection for one statement, which is sent at most once.
+///
+/// Cancelling a call that is still waiting gives up its place. A statement that has been sent goes on
+/// for `cancel-after`, and is then ended on the server; as with sqlx, it may have taken effect.
+impl<'p, DB: Driver> Executor<'p> for &'_ SqlxPool<DB> {
+    type Database = DB;
+
+    fn fetch_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<Step<DB>, Error>>
+    where
+        E: 'q + Execute<'q, DB>,
+    {
+        let (pool, statement) = (self.clone(), Statement::new(query));
+        Box::pin(stream! {
+            let failure = match pool.lend_for(&statement.sql).await {
+                Err(error) => error,
+                Ok(mut loan) => {
+                    let last_use = after(&statement.sql);
+                    // Only the time spent waiting for the database counts, not the reader's own.
+                    let mut budget = loan.statement_limit();
+                    let mut reply = DB::run(loan.conn(), statement);
+                    let end = loop {
+                        let next = match &mut budget {
+                            None => reply.next().await,
+                            Some(left) if left.is_zero() => break None,
+                            Some(left) => {
+                                let asked = Instant::now();
+                                let Some(next) = within(Some(*left), reply.next()).await else { break None };
+                                *left = left.saturating_sub(asked.elapsed());
+                                next
+                            }
+                        };
+                        match next {
+                            Some(Ok(step)) => yield Ok(step),
+                            Some(Err(error)) => break Some(Err(error)),
+                            None => break Some(Ok(())),
+                        }
+                    };
+                    drop(reply);
+                    match end {
+                        Some(Ok(())) => return loan.end(last_use),
+                        Some(Err(error)) => loan.note(error),
+                        None => loan.time_out(),
+                    }
+                }
+            };
+            // The connection is back by now, even if the stream is never polled again.
+            yield Err(failure);
+        })
+    }
+
+    fn fetch_optional<'e, 'q: 'e, E>(
+        self,
+        query: E,
+    ) -> BoxFuture<'e, Result<Option<DB::Row>, Error>>
+    where
+        E: 'q + Execute<'q, DB>,
+    {
+        let (pool, statement) = (self.clone(), Statement::new(query));
+        Box::pin(async move {
+            let mut loan = pool.lend_for(&statement.sql).await?;
+            let last_use = after(&statement.sql);
+            let Some(result) = within(loan.statement_limit(), loan.first_row(statement)).await
+            else {
+                return Err(loan.time_out());
+            };
+            let (row, read_to_end) = result?;
+            if read_to_end {
+                loan.end(last_use);
+            }
+            Ok(row)
+        })
+    }
+
+    fn prepare_with<'e>(
+        self,
+        sql: SqlStr,
+        parameters: &'e [DB::TypeInfo],
+    ) -> BoxFuture<'e, Result<DB::Statement, Error>>
+    where
+        'p: 'e,
+    {
+        let pool = self.clone();
+        Box::pin(async move { pool.lend_for(&sql).await?.prepare(sql, parameters).await })
+    }
+
+    fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<DB>, Error>> {
+        let pool = self.clone();
+        Box::pin(async move { pool.lend_for(&sql).await?.inspect(sql).await })
+    }
+}
