@@ -41,3 +41,11 @@ mod server;
 pub use layer::{ConcurrencyLimitLayer, LimitError, RateLimitLayer};
 #[cfg(feature = "server")]
 pub use server::{HttpServer, HttpServerBuilder};
+
+/// The content type of a request, if it is a gRPC call.
+fn grpc_content_type<B>(request: &http::Request<B>) -> Option<&http::HeaderValue> {
+    let kind = request.headers().get(http::header::CONTENT_TYPE)?;
+    kind.as_bytes()
+        .starts_with(b"application/grpc")
+        .then_some(kind)
+}

@@ -41,9 +41,7 @@ impl<L: Limit, In, Out: Default, E> Mode<L, Request<In>, Response<Out>, E> for A
 
     fn refuse(limit: &L, request: &Request<In>, refusal: L::Refusal) -> Result<Response<Out>, E> {
         let mut response = limit.answer(&refusal).map(|()| Out::default());
-        if let Some(kind) = request.headers().get(CONTENT_TYPE)
-            && kind.as_bytes().starts_with(b"application/grpc")
-        {
+        if let Some(kind) = crate::grpc_content_type(request) {
             let (code, message) = match std::mem::take(response.status_mut()) {
                 StatusCode::TOO_MANY_REQUESTS => ("8", "rate limit reached"),
                 _ => ("14", "the service cannot take the call now"),

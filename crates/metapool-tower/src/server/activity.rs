@@ -90,8 +90,10 @@ impl Activity {
 
     /// Asks the connection to finish what it is doing and close.
     pub(super) fn retire(&self) {
-        self.state.lock().retired = true;
-        self.bell.notify_one();
+        // Rung once only: each ring restarts the connection's last wait.
+        if !std::mem::replace(&mut self.state.lock().retired, true) {
+            self.bell.notify_one();
+        }
     }
 
     pub(super) fn in_flight(&self) -> usize {

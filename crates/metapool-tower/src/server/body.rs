@@ -33,10 +33,11 @@ impl RequestBody {
         request: Request<Incoming>,
         server: &Arc<Server>,
     ) -> Request<axum::body::Body> {
-        // An HTTP/2 body of no stated length is a stream, as in gRPC, and may rightly be silent.
-        let multiplexed = request.version() >= Version::HTTP_2;
+        // A gRPC stream may rightly be silent.
+        let grpc =
+            request.version() >= Version::HTTP_2 && crate::grpc_content_type(&request).is_some();
         request.map(|incoming| {
-            if incoming.is_end_stream() || multiplexed && incoming.size_hint().exact().is_none() {
+            if grpc || incoming.is_end_stream() {
                 axum::body::Body::new(incoming)
             } else {
                 axum::body::Body::new(Self {

@@ -1,7 +1,9 @@
-use std::sync::Arc;
+use std::{io, net::SocketAddr, sync::Arc};
 
 use axum::{Router, body::Body, http::Request, routing::get};
+use futures_util::stream;
 use http_body_util::BodyExt;
+use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use metapool_core::ResourceManager;
 use metapool_governor::GovernorLimiter;
@@ -133,16 +135,40 @@ async fn clients_that_had_connected_but_were_not_yet_accepted_are_served() {
     assert!(tokio::join!(manager.shutdown(), clients).0.is_clean());
 }
 
+async fn http2(address: SocketAddr) -> http2::SendRequest<Body> {
+    let socket = TokioIo::new(TcpStream::connect(address).await.unwrap());
+    let (sender, connection) = http2::handshake(TokioExecutor::new(), socket)
+        .await
+        .unwrap();
+    tokio::spawn(connection);
+    sender
+}
+
+#[tokio::test]
+async fn a_silent_http2_body_is_failed_but_a_grpc_stream_lasts_until_the_deadline() {
+    let (manager, address) = serve(server(routes()).stop_timeout(SECOND * 4)).await;
+    let mut sender = http2(address).await;
+    let [plain, grpc] = ["text/plain", "application/grpc"].map(|kind| {
+        let silence = Body::from_stream(stream::pending::<io::Result<String>>());
+        let request = Request::post("http://test/echo").header("content-type", kind);
+        sender.send_request(request.body(silence).unwrap())
+    });
+    metric_becomes(&manager, "http.requests.active", 2.0).await;
+    let report = manager.shutdown().await;
+    assert_eq!(report.get("http").unwrap().abandoned_count(), 1, "{report}");
+    assert_eq!(plain.await.unwrap().status(), 400);
+    assert!(
+        !grpc
+            .await
+            .is_ok_and(|response| response.status().is_success())
+    );
+}
+
 #[tokio::test]
 async fn an_http2_request_in_flight_finishes() {
     let (router, release) = held();
     let (manager, address) = serve(server(router)).await;
-    let socket = TokioIo::new(TcpStream::connect(address).await.unwrap());
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(TokioExecutor::new(), socket)
-            .await
-            .unwrap();
-    tokio::spawn(connection);
+    let mut sender = http2(address).await;
     let response = sender.send_request(
         Request::get("http://test/held")
             .body(Body::empty())
