@@ -22,7 +22,7 @@ async fn each_path_runs_its_hooks_in_order() {
 
 #[tokio::test(start_paused = true)]
 async fn validation_is_skipped_for_an_object_used_a_moment_ago() {
-    let (_manager, pool) = start(builder(ms(0))).await;
+    let (_manager, pool) = start(builder(ms(0)).check_interval(ms(0))).await;
     for (pause, validated) in [(400, false), (400, false), (500, true)] {
         sleep(ms(pause)).await;
         pool.factory().calls();

@@ -45,6 +45,7 @@ struct Housekeeper<L: Layer>(Arc<Core<L>>);
 
 impl<L: Layer> Drop for Housekeeper<L> {
     fn drop(&mut self) {
+        self.0.deserted.store(true, Relaxed);
         self.0.tick.store(0, Relaxed);
         self.0.nudge();
         if L::MINT.is_none() {
@@ -112,6 +113,7 @@ impl<L: Layer> Core<L> {
     }
 
     pub(crate) fn keep_house(self: &Arc<Self>, runtime: &Handle) {
+        self.runtime.get_or_init(|| runtime.clone());
         self.tick.store(1, Relaxed);
         let housekeeper = Housekeeper(self.clone());
         runtime.spawn(async move {
@@ -120,7 +122,7 @@ impl<L: Layer> Core<L> {
             loop {
                 tokio::time::sleep(Duration::from_nanos(TICK)).await;
                 if core.load().status == Status::Closed {
-                    return;
+                    return core.emptied().await;
                 }
                 core.tick
                     .store(core.tick.load(Relaxed).wrapping_add(1).max(1), Relaxed);
@@ -166,29 +168,37 @@ impl<L: Layer> Core<L> {
         first
     }
 
-    /// After [`close`](Self::close), waits until every seat is free, and lists those that are not.
-    pub(crate) async fn drain(&self, deadline: &Deadline) -> Vec<Abandoned> {
-        let seats = || {
-            let state = self.state.lock();
-            state.used + state.reclaimed
-        };
-        let drained = async {
-            loop {
-                let freed = pin!(self.drained.notified());
-                if seats() == 0 {
-                    return;
-                }
-                freed.await;
+    fn seats(&self) -> u64 {
+        let state = self.state.lock();
+        state.used + state.reclaimed
+    }
+
+    /// After [`close`](Self::close), waits until every seat is free.
+    async fn emptied(&self) {
+        loop {
+            let freed = pin!(self.drained.notified());
+            if self.seats() == 0 {
+                return;
             }
-        };
-        if deadline.run(drained).await.is_some() {
+            freed.await;
+        }
+    }
+
+    /// Whether the runtime that kept house has shut down, or there is nothing left to keep.
+    pub(crate) fn is_deserted(&self) -> bool {
+        self.deserted.load(Relaxed)
+    }
+
+    /// After [`close`](Self::close), waits for the seats, and lists those that are not freed in time.
+    pub(crate) async fn drain(&self, deadline: &Deadline) -> Vec<Abandoned> {
+        if deadline.run(self.emptied()).await.is_some() {
             return Vec::new();
         }
         let (unit, holders) = (self.identity.unit, self.holders());
         let unfinished = if L::MINT.is_some() {
             0
         } else {
-            (seats() as usize).saturating_sub(holders.len())
+            (self.seats() as usize).saturating_sub(holders.len())
         };
         let left = [
             Abandoned::held(unit, holders),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::clock::Nanos;
+use super::cutoff::Trial;
 use super::holders::Timing;
 use super::state::Deferred;
 use super::{Core, Eviction, Layer, Phase, Status, berth};
@@ -50,9 +51,9 @@ impl<L: Layer> Drop for Seat<L> {
         let creating = self.phase == Phase::Creating;
         let mut state = core.state.lock();
         state.set_phase(self, Phase::Ready);
-        if let Some(key) = self.spent {
-            state.forget(key, core.clock.now());
-        }
+        let trial = self
+            .spent
+            .and_then(|key| state.forget(key, core.clock.now()));
         if std::mem::take(&mut state.books[self.index as usize].reclaimed) {
             state.reclaimed -= 1;
         } else {
@@ -61,6 +62,9 @@ impl<L: Layer> Drop for Seat<L> {
         state.free.push(self.index);
         let closed = state.status == Status::Closed;
         drop(state);
+        if let Some((ends, gave_up)) = trial {
+            Trial::run(core.clone(), ends, gave_up);
+        }
         if closed {
             core.drained.notify_waiters();
         } else if !creating {
@@ -116,10 +120,20 @@ impl<L: Layer> Entry<L> {
         let now: Option<Nanos> = self.seat.spent.map(|_| self.seat.core.clock.now());
         let core = self.seat.core.clone();
         let mut state = core.state.lock();
-        if let Some((key, now)) = self.seat.spent.take().zip(now) {
-            state.forget(key, now);
-        }
+        let trial = self
+            .seat
+            .spent
+            .take()
+            .zip(now)
+            .and_then(|(key, now)| state.forget(key, now));
         state.set_phase(&mut self.seat, Phase::Ready);
+        if let Some(withheld) = &mut state.withheld {
+            withheld.push(self);
+            drop(state);
+            return trial
+                .into_iter()
+                .for_each(|(ends, gave_up)| Trial::run(core.clone(), ends, gave_up));
+        }
 
         let why = if state.status == Status::Closed {
             Eviction::Closed

@@ -25,7 +25,7 @@ mod wait;
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
@@ -95,6 +95,7 @@ pub(crate) struct Core<L: Layer> {
     drained: Notify,
     /// Which of the last ticks found callers hurt by waiting, newest in the lowest bit.
     pressure: AtomicU32,
+    deserted: AtomicBool,
     pub(crate) name: Arc<str>,
     pub(crate) identity: Identity,
     pub(crate) runtime: OnceLock<Handle>,
@@ -139,6 +140,7 @@ impl<L: Layer> Core<L> {
             holds: Holds::default(),
             drained: Notify::new(),
             pressure: AtomicU32::new(0),
+            deserted: AtomicBool::new(false),
             name: name.into(),
             identity,
             runtime: OnceLock::new(),

@@ -24,6 +24,9 @@ fn model(body: fn()) {
 
 /// Open, and seeming to have a housekeeper, so that no waiter asks for a timer.
 fn open<L: Layer>(core: &Core<L>) {
+    // loom cannot see the `OnceLock` that publishes a table's growth, so that happens up front.
+    core.mail.at(0);
+    core.slots.at(0);
     core.open();
     core.tick.store(1, Relaxed);
 }

@@ -65,6 +65,12 @@ pub(super) struct Counts {
     pub(super) wasted: Duration,
 }
 
+impl Counts {
+    pub(super) fn gave_up(&self) -> u64 {
+        self.timeouts + self.cancelled
+    }
+}
+
 /// In the order of how often a contended gate touches them.
 #[repr(C)]
 pub(super) struct State<L: Layer> {
@@ -76,6 +82,9 @@ pub(super) struct State<L: Layer> {
     pub(super) order: QueueOrder,
     /// Set during a long outage: nobody may queue.
     pub(super) refusing: bool,
+    /// During a trial, the entries that have been returned since it began.
+    #[expect(clippy::vec_box, reason = "the boxes are what is being kept")]
+    pub(super) withheld: Option<Vec<Box<Entry<L>>>>,
     pub(super) limit: u64,
     /// The weight of every seat that counts against the limit, idle ones included.
     pub(super) used: u64,
@@ -92,7 +101,7 @@ pub(super) struct State<L: Layer> {
     /// Minted entries of no weight, kept to save an allocation.
     #[expect(clippy::vec_box, reason = "the boxes are what is being kept")]
     pub(super) spare: Vec<Box<Entry<L>>>,
-    cutoff: Cutoff,
+    pub(super) cutoff: Cutoff,
     pub(super) counts: Counts,
     /// The slots held longest at the last tick, in a gate too large to search for each refusal.
     pub(super) oldest: SmallVec<[u32; 3]>,
@@ -130,6 +139,7 @@ impl<L: Layer> State<L> {
             status: Status::Created,
             order: QueueOrder::Fifo,
             refusing: false,
+            withheld: None,
             limit: 0,
             used: 0,
             phases: [0; 4],
@@ -321,18 +331,29 @@ impl<L: Layer> State<L> {
         waker
     }
 
-    /// Removes the queue entry of a waiter that was served, now that its hold is over.
+    /// Removes the queue entry of a waiter that was served, now that its hold is over. If that begins
+    /// a trial, returns the arguments for `Trial::run`, which the caller must call.
     #[inline]
-    pub(super) fn forget(&mut self, key: WaitKey, now: Nanos) {
-        if let Some(Queued { since, served, .. }) = self.queue.remove(key)
-            && self.cutoff.returned(
-                served.saturating_sub(since),
-                now.saturating_sub(served),
-                now,
-            )
+    #[must_use]
+    pub(super) fn forget(&mut self, key: WaitKey, now: Nanos) -> Option<(Nanos, u64)> {
+        let Queued { since, served, .. } = self.queue.remove(key)?;
+        let patience = self.cutoff.returned(
+            served.saturating_sub(since),
+            now.saturating_sub(served),
+            now,
+        )?;
+        if self.order == QueueOrder::Fifo
+            || self.withheld.is_some()
+            || self.overload.newest_first(now)
         {
-            self.overload.cut_off(now);
+            return None;
         }
+        let ends = self.queue.get(self.queue.front()?)?.since + patience;
+        // A head that is far from the supposed deadline shows that there is no standing queue.
+        (ends < now + patience * 2 / 3).then(|| {
+            self.withheld = Some(Vec::new());
+            (ends, self.counts.gave_up())
+        })
     }
 
     /// Serves waiters in turn for as long as there is room to mint for them.

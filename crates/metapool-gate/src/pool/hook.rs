@@ -120,9 +120,12 @@ pub(super) fn poll_here<B: Backend, F: Future + Unpin>(
     core: &Core<Pool<B>>,
     future: &mut F,
 ) -> Option<F::Output> {
+    // Without a runtime, timers and sockets panic. `finish` will drop the future unpolled.
+    if core.is_deserted() {
+        return None;
+    }
     let _runtime = core.runtime.get().map(|runtime| runtime.enter());
-    // A runtime that is shutting down panics when it is asked for a timer. The future has then let
-    // go of what it owned, and must not be polled again: `finish` spawns it only to have it dropped.
+    // It may also go at this very moment, and we are in a `Drop`.
     match catch_unwind(AssertUnwindSafe(|| {
         Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
     })) {

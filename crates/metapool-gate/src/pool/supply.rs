@@ -156,6 +156,7 @@ impl Supply {
         };
         match load.oldest {
             None => self.window = 1,
+            Some(_) if load.live == 0 => {}
             Some(since)
                 if stalled >= TICK && now >= since + TICK && self.queue_will_last(load, now) =>
             {

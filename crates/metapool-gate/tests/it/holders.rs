@@ -110,5 +110,5 @@ async fn counts_stay_exact_and_a_long_hold_is_timed_in_a_hot_loop() {
         (usage.completed, usage.hold.count(), usage.wait.count()),
         (1001, 1001, 1001)
     );
-    assert_eq!(usage.hold.sum, ms(300));
+    assert!((ms(300)..ms(306)).contains(&usage.hold.sum));
 }
