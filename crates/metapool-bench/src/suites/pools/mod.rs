@@ -34,9 +34,7 @@ macro_rules! looping {
                 let pool = pool.clone();
                 async move {
                     for _ in 0..share {
-                        let Ok(mut object) = pool.$get().await else {
-                            panic!("an acquire failed")
-                        };
+                        let mut object = pool.$get().await.unwrap();
                         **black_box(&mut object) += 1;
                         if yields {
                             tokio::task::yield_now().await;
