@@ -1,5 +1,6 @@
 //! Tools for testing metapool resources, your own included.
 //!
+//! - The [`conformance`] suite, which every adapter runs, and the [`FakeBackend`] that it scripts.
 //! - Throwaway servers: [`Postgres`], [`MariaDb`], [`Redis`], [`Sentinel`] and [`PgBouncer`].
 //! - A [`Proxy`] that freezes, delays, cuts and counts what passes through it.
 //! - [`eventually`] and [`within`], to wait for a condition instead of sleeping.
@@ -19,11 +20,14 @@
 
 #![forbid(unsafe_code)]
 
+pub mod conformance;
+mod fake;
 mod poll;
 mod port;
 mod proxy;
 mod server;
 
+pub use fake::{Behavior, FakeBackend, FakeError, FakeObject, Step};
 pub use poll::{eventually, eventually_blocking, within};
 pub use port::Port;
 pub use proxy::Proxy;

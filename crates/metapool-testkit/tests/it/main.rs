@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod broken_pools;
+mod broken_resources;
 mod proxy;
 #[cfg(unix)]
 mod servers;
