@@ -42,3 +42,8 @@ fn it_is_built_from_a_declaration() {
         .to_string();
     assert!(error.contains("max-per-key"), "{error}");
 }
+
+#[test]
+fn it_passes_the_conformance_suite() {
+    metapool_testkit::conformance::resource(|| limits(4, 2).build()).run();
+}

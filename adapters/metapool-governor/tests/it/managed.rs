@@ -65,3 +65,8 @@ async fn the_fallback_needs_no_start_and_follows_tunes() {
         Some(ms(500))
     );
 }
+
+#[test]
+fn it_passes_the_conformance_suite() {
+    metapool_testkit::conformance::resource(|| per_second(1000).build()).run();
+}

@@ -160,3 +160,8 @@ async fn a_connection_can_be_upgraded() {
         .expect("upgraded")
         .await;
 }
+
+#[test]
+fn it_passes_the_conformance_suite() {
+    metapool_testkit::conformance::resource(|| server(routes()).build()).run();
+}
