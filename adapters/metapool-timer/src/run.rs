@@ -81,12 +81,12 @@ impl Attempt {
             return false;
         }
         entry.stage = Stage::Running;
-        if !entry.is_periodic() {
-            // Its key is free from here on, so the job can set the next timer with it.
-            wheel.end(&mut entry);
-        }
+        // A one-shot's key is free from here on, so the job can set the next timer with it.
+        let remains = (!entry.is_periodic()).then(|| wheel.end(&mut entry));
         wheel.counts.fired += 1;
         wheel.counts.lateness.record(self.due.elapsed(), 1);
+        drop((entry, wheel));
+        drop(remains);
         true
     }
 

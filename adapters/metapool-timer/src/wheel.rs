@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use metapool_core::Distribution;
+use metapool_core::{Distribution, JobContext};
 use slab::Slab;
 use tokio::time::Instant;
 use tokio_util::time::DelayQueue;
@@ -23,7 +23,7 @@ const SPARE: usize = 4096;
 const HEARTBEAT: u32 = u32::MAX;
 
 /// The user's code that an ended timer held. It must be dropped outside the locks.
-pub(crate) type Remains = (Option<Run>, Option<Schedule>);
+pub(crate) type Remains = (Option<Run>, Option<(Option<Schedule>, JobContext)>);
 
 /// A timer whose time has come.
 pub(crate) struct Due {
@@ -122,14 +122,15 @@ impl Wheel {
                 Stage::Over
             }
         };
-        let mut schedule = None;
+        let mut held = None;
         if let Some(extra) = &mut entry.extra {
-            schedule = extra.schedule.take();
+            // The context goes too, or a handle that is kept would hold its span open.
+            held = Some((extra.schedule.take(), mem::take(&mut extra.context)));
             if let Some(key) = extra.key.take() {
                 self.keys.remove(&key);
             }
         }
-        Some((entry.source.take(), schedule))
+        Some((entry.source.take(), held))
     }
 
     /// Takes off the timers whose time has come, and has `cx` woken when there are more.

@@ -4,15 +4,20 @@
 //! Workers fetch the jobs in batches when they run out. Everything else closes the intake and
 //! empties it first, so the ledger's logic need not know of it.
 
+use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::ledger::{Entry, Ledger, Phase};
+use crate::job::Job;
+use crate::ledger::{Clock, Entry, Ledger, Phase, Site};
 
-/// The most room that is leased at once, which bounds the time that fetching takes.
-const MOST: usize = 1024;
+/// The most room that is leased at once, which bounds the time that a recall takes.
+const MOST: usize = 1 << 16;
+/// How many jobs a worker enters in the ledger at a time. Few entries stay in the CPU's cache.
+const BATCH: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Intake {
@@ -23,17 +28,18 @@ pub(super) struct Intake {
 
 #[derive(Default)]
 struct Tray {
-    jobs: Vec<Entry>,
+    jobs: VecDeque<Entry>,
     room: usize,
+    clock: Clock,
 }
 
 /// The ledger's side of the intake.
 #[derive(Default)]
 pub(super) struct Lease {
-    /// While it is false the tray is empty and has no room.
+    /// While it is false the tray has no room, and it and `fetched` are empty.
     open: bool,
-    /// An empty buffer to swap with the tray's.
-    spare: Vec<Entry>,
+    /// Jobs taken from the tray that are not in the ledger yet.
+    fetched: VecDeque<Entry>,
 }
 
 impl Lease {
@@ -53,47 +59,58 @@ pub(super) fn may_be_open(ledger: &Ledger) -> bool {
 
 impl Intake {
     /// Leaves a job for the workers and says whether it is the first there, or hands it back.
-    pub(super) fn push(&self, entry: Entry) -> Result<bool, Entry> {
+    pub(super) fn push(&self, job: Arc<dyn Job>, site: Site) -> Result<bool, Arc<dyn Job>> {
         if !self.open.load(Relaxed) {
-            return Err(entry);
+            return Err(job);
         }
         let mut tray = self.tray.lock();
         if tray.room == 0 {
-            return Err(entry);
+            return Err(job);
         }
         tray.room -= 1;
-        tray.jobs.push(entry);
+        let entry = Entry::new(Some(job), site, tray.clock.now());
+        tray.jobs.push_back(entry);
         Ok(tray.jobs.len() == 1)
     }
 
+    /// Closes the intake and enters all its jobs in the ledger.
     pub(super) fn recall(&self, lease: &mut Lease, ledger: &mut Ledger) {
-        if lease.open {
-            self.exchange(lease, ledger, 0);
+        if !mem::take(&mut lease.open) {
+            return;
         }
-    }
-
-    pub(super) fn renew(&self, lease: &mut Lease, ledger: &mut Ledger) {
-        let room = if may_be_open(ledger) {
-            ledger.room()
-        } else {
-            0
-        };
-        if lease.open || room > 0 {
-            self.exchange(lease, ledger, room);
-        }
-    }
-
-    /// Empties the tray, and leaves it whatever its jobs have not used of `room`.
-    fn exchange(&self, lease: &mut Lease, ledger: &mut Ledger, room: usize) {
-        let mut tray = self.tray.lock();
-        tray.room = room.saturating_sub(tray.jobs.len()).min(MOST);
-        mem::swap(&mut tray.jobs, &mut lease.spare);
-        lease.open = tray.room > 0;
-        self.open.store(lease.open, Relaxed);
-        drop(tray);
         lease
-            .spare
+            .fetched
             .drain(..)
             .for_each(|entry| ledger.enqueue(entry));
+        self.exchange(lease, 0);
+        lease
+            .fetched
+            .drain(..)
+            .for_each(|entry| ledger.enqueue(entry));
+    }
+
+    /// Enters the next jobs in the ledger, and leases the intake whatever room there is.
+    pub(super) fn renew(&self, lease: &mut Lease, ledger: &mut Ledger) {
+        if !may_be_open(ledger) {
+            return self.recall(lease, ledger);
+        }
+        if lease.fetched.is_empty() {
+            lease.open = true;
+            self.exchange(lease, ledger.room());
+        }
+        let batch = lease.fetched.len().min(BATCH);
+        lease
+            .fetched
+            .drain(..batch)
+            .for_each(|entry| ledger.enqueue(entry));
+    }
+
+    /// Fetches the tray's jobs, and leaves it whatever they have not used of `room`.
+    fn exchange(&self, lease: &mut Lease, room: usize) {
+        let mut tray = self.tray.lock();
+        tray.room = room.saturating_sub(tray.jobs.len()).min(MOST);
+        mem::swap(&mut tray.jobs, &mut lease.fetched);
+        tray.clock.refresh();
+        self.open.store(tray.room > 0, Relaxed);
     }
 }

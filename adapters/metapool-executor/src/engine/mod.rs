@@ -108,6 +108,7 @@ impl Engine {
     pub(crate) fn lock<'a>(self: &'a Arc<Self>) -> Locked<'a> {
         let mut locked = self.lock_as_is();
         locked.recall();
+        locked.clock.refresh();
         locked
     }
 

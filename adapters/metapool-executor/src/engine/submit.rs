@@ -2,10 +2,11 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use metapool_core::{JobError, Rejected, SubmitError, SubmitErrorKind, instant_after};
 use tokio::runtime::Handle;
+use tokio::time::Instant;
 
 use super::Engine;
 use crate::job::{Cell, Frame, Job, block_until};
@@ -62,8 +63,10 @@ impl Engine {
                 .and_then(|next| match next {
                     Next::Nothing => Ok(()),
                     Next::Wait(pending, timeout) => {
-                        let outcome =
-                            block_until(Instant::now().checked_add(timeout), pending.admitted());
+                        let outcome = block_until(
+                            std::time::Instant::now().checked_add(timeout),
+                            pending.admitted(),
+                        );
                         pending.resolve(outcome, timeout).map(Withdrawal::keep)
                     }
                     Next::Run(ticket) => {
@@ -76,7 +79,7 @@ impl Engine {
 
     /// Takes a queue place for a job that is yet to come.
     pub(crate) async fn reserve(self: &Arc<Self>, site: Site) -> Result<Withdrawal, SubmitError> {
-        match self.admit(Entry::new(None, site), &JobOptions::new(), Patience::Waits)? {
+        match self.admit(None, site, &JobOptions::new(), Patience::Waits)? {
             (Admission::Pending(ticket), timeout) => {
                 Withdrawal::new(self, ticket).wait(timeout).await
             }
@@ -111,7 +114,7 @@ impl Engine {
         let cell = Cell::<K, J>::new(job, self.capture());
         let mut ledger = self.lock();
         let admitted = ledger.admit_section(
-            Entry::new(Some(cell.clone()), site),
+            Entry::new(Some(cell.clone()), site, Instant::now()),
             self.is_called_by_insider(),
         );
         let admitted = admitted.map_err(|kind| ledger.error(&self.name, kind));
@@ -131,24 +134,23 @@ impl Engine {
 
     fn offer(
         self: &Arc<Self>,
-        job: Arc<dyn Job>,
+        mut job: Arc<dyn Job>,
         options: &JobOptions,
         patience: Patience,
         site: Site,
     ) -> Result<Next, SubmitError> {
-        let mut entry = Entry::new(Some(job), site);
         if options.is_plain() {
-            match self.intake.push(entry) {
+            match self.intake.push(job, site) {
                 Ok(first) => {
                     if first {
                         self.announce();
                     }
                     return Ok(Next::Nothing);
                 }
-                Err(returned) => entry = returned,
+                Err(returned) => job = returned,
             }
         }
-        Ok(match self.admit(entry, options, patience)? {
+        Ok(match self.admit(Some(job), site, options, patience)? {
             (Admission::Accepted(_), _) => Next::Nothing,
             (Admission::Pending(ticket), timeout) => {
                 Next::Wait(Withdrawal::new(self, ticket), timeout)
@@ -160,10 +162,12 @@ impl Engine {
     /// Also returns how long the submitter may wait.
     fn admit(
         self: &Arc<Self>,
-        entry: Entry,
+        job: Option<Arc<dyn Job>>,
+        site: Site,
         options: &JobOptions,
         patience: Patience,
     ) -> Result<(Admission, Duration), SubmitError> {
+        let entry = Entry::new(job, site, Instant::now());
         let parent = self.calling_job().map(|frame| frame.ticket);
         let request = Request {
             options,

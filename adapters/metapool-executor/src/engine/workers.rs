@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::Engine;
 use crate::ExecutorKind;
 use crate::job::{Job, thread_waker};
-use crate::ledger::{Assignment, Bell, Ticket};
+use crate::ledger::{Assignment, Bell, Place, Ticket};
 
 /// How many times a thread gives way, watching for a job, before it goes to sleep. Waking it would
 /// cost a submitter far more than a job does.
@@ -68,8 +68,11 @@ impl Engine {
     /// Reports the job that has `ended`, or else the end of a search, and gets the next thing to do.
     /// A worker that gives its `bell` is willing to rest.
     fn turn(self: &Arc<Self>, ended: Option<(Ticket, bool)>, bell: Option<&Arc<Bell>>) -> Turn {
-        let now = Instant::now();
         let mut ledger = self.lock_as_is();
+        if ended.is_none() || ledger.len(Place::Normal) == 0 {
+            ledger.clock.refresh();
+        }
+        let now = ledger.clock.now();
         match ended {
             Some((ticket, panicked)) => {
                 ledger.finish(ticket, panicked, now);

@@ -88,11 +88,11 @@ pub(super) struct Extra {
 }
 
 impl Entry {
-    pub(crate) fn new(job: Option<Arc<dyn Job>>, site: Site) -> Self {
+    pub(crate) fn new(job: Option<Arc<dyn Job>>, site: Site, since: Instant) -> Self {
         Self {
             job,
             site,
-            since: Instant::now(),
+            since,
             extra: None,
         }
     }

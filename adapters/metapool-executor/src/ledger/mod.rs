@@ -4,6 +4,7 @@
 //! notes such things as [`Effect`]s, which the engine carries out once the lock is released.
 
 mod admission;
+mod clock;
 mod crew;
 mod entry;
 mod keys;
@@ -16,11 +17,12 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use metapool_core::{JobError, SubmitErrorKind, Usage};
+use metapool_core::{Distribution, JobError, SubmitErrorKind, Usage};
 use smallvec::SmallVec;
 use tokio::time::Instant;
 
 pub(crate) use self::admission::{Admission, Patience, Request};
+pub(crate) use self::clock::Clock;
 pub(crate) use self::crew::{Bell, Crew};
 pub(crate) use self::entry::{Entry, Place, Site, Ticket};
 use self::keys::Lane;
@@ -82,6 +84,7 @@ pub(crate) struct Ledger {
     pub(crate) limits: Limits,
     pub(crate) phase: Phase,
     pub(crate) crew: Crew,
+    pub(crate) clock: Clock,
     /// Whether a slot may be added to spare a job its refusal.
     pub(crate) may_burst: bool,
     /// A job has been turned away since the sizer last looked.
@@ -105,6 +108,7 @@ impl Ledger {
             limits,
             phase: Phase::Created,
             crew: Crew::default(),
+            clock: Clock::default(),
             may_burst: true,
             pressed: false,
             sizer: None,
@@ -152,9 +156,7 @@ impl Ledger {
     fn start(&mut self, ticket: Ticket, now: Instant) -> Option<Assignment> {
         self.relocate(ticket, Place::Running);
         let entry = &mut self.entries[ticket];
-        self.counts
-            .wait
-            .record(now.saturating_duration_since(entry.since), 1);
+        record(&mut self.counts.wait, entry.since, now);
         entry.since = now;
         entry.job.clone().map(|job| Assignment { ticket, job })
     }
@@ -163,9 +165,7 @@ impl Ledger {
     pub(crate) fn finish(&mut self, ticket: Ticket, panicked: bool, now: Instant) {
         if self.entries.place(ticket).is_some() {
             let since = self.remove(ticket).since;
-            self.counts
-                .hold
-                .record(now.saturating_duration_since(since), 1);
+            record(&mut self.counts.hold, since, now);
             self.counts.completed += 1;
             self.counts.failed += u64::from(panicked);
         }
@@ -290,5 +290,13 @@ impl Ledger {
                 .effects
                 .extend(entry.job.map(|job| Effect::Fail(job, error))),
         }
+    }
+}
+
+fn record(seen: &mut Distribution, from: Instant, to: Instant) {
+    if to > from {
+        seen.record(to - from, 1);
+    } else {
+        seen.buckets[0] += 1;
     }
 }

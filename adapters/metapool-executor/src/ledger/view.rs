@@ -90,7 +90,7 @@ impl Ledger {
                 .as_ref()
                 .and_then(|job| job.header().context.span_name())
                 .map(str::to_owned);
-            holder.waiting_for_more = entry.extra.as_ref().is_some_and(|extra| extra.loans > 0);
+
             holder
         });
         holders.collect()

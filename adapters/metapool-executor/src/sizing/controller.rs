@@ -118,8 +118,10 @@ pub(crate) struct Controller {
 
 impl Controller {
     /// Whether the pool may add a thread on its own rather than turn a job away.
-    pub(crate) fn allows_burst(&self) -> bool {
-        !self.lessons.enough && !matches!(self.phase, Phase::Trying { .. })
+    pub(crate) fn allows_burst(&self, latest: Sample, bounds: Bounds) -> bool {
+        latest.load().cpu <= bounds.cpu_high
+            && !self.lessons.enough
+            && !matches!(self.phase, Phase::Trying { .. })
     }
 
     /// Takes one tick's sample at `size` threads, and returns the size to run next.

@@ -64,7 +64,9 @@ fn run(engine: &Arc<Engine>, settings: &watch::Receiver<Arc<ThreadPoolSettings>>
             };
             let slots = controller.observe(ledger.slots(), sample, bounds);
             ledger.resize(slots);
-            ledger.may_burst = controller.allows_burst();
+            // A backlog that lasts is the controller's to judge, unless there is no queue to hold it.
+            ledger.may_burst =
+                ledger.limits.capacity == 0 && controller.allows_burst(sample, bounds);
         }
         last = backlog.then(|| (now, cpu, ledger.completed()));
         calm = if backlog { 0 } else { calm + 1 };

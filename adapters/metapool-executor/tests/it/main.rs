@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod batches;
+mod conformance;
 mod context;
 mod drain;
 mod keys;

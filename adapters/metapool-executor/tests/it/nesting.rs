@@ -133,3 +133,42 @@ async fn follow_up_work_is_bounded_too() {
     };
     assert_eq!(jobs.submit(flood).await.unwrap().await, Ok(5));
 }
+
+/// A random tree of jobs, some with a key of their depth. Returns how many levels it went down.
+fn tree(jobs: AsyncExecutor, depth: u32, mut random: fastrand::Rng) -> BoxFuture<'static, u32> {
+    async move {
+        tokio::time::sleep(random.u32(..3) * MS).await;
+        let mut children = Vec::new();
+        for _ in 0..if depth == 0 { 0 } else { random.u8(1..4) } {
+            let options = match random.u8(..5) {
+                0 | 1 => JobOptions::new().serial(depth),
+                2 => JobOptions::new().priority(),
+                3 => JobOptions::new().transfer(),
+                _ => JobOptions::new(),
+            };
+            let child = tree(jobs.clone(), depth - 1, random.fork());
+            children.push(jobs.submit_with(options, child).await.unwrap());
+        }
+        join_all(children)
+            .await
+            .into_iter()
+            .max()
+            .map_or(0, |below| below + 1)
+    }
+    .boxed()
+}
+
+#[tokio::test(start_paused = true)]
+async fn random_trees_of_keyed_jobs_always_finish() {
+    for seed in 0..30 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (manager, jobs) = start(tasks(random.usize(1..4), random.usize(..3)).build()).await;
+        let roots = [(); 4].map(|()| tree(jobs.clone(), 3, random.fork()));
+        let depths = tokio::time::timeout(20_000 * MS, jobs.run_all(roots)).await;
+        assert!(
+            depths.unwrap().into_iter().all(|depth| depth.unwrap() == 3),
+            "seed {seed}"
+        );
+        assert!(manager.shutdown().await.is_clean());
+    }
+}

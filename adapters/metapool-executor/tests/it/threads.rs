@@ -244,3 +244,32 @@ async fn under_a_random_mix_of_calls_and_tunes_no_job_is_lost_or_run_twice() {
     assert!((1..=4).contains(&census.peak.load(SeqCst)));
     assert!(manager.shutdown().await.is_clean());
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_threads_of_an_idle_pool_are_never_scheduled() {
+    let switches = || {
+        let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+        let statuses =
+            tasks.filter_map(|task| std::fs::read_to_string(task.ok()?.path().join("status")).ok());
+        let ours = statuses
+            .filter(|status| status.starts_with("Name:\tidle-") && status.contains("(sleeping)"));
+        Vec::from_iter(ours.map(|status| {
+            String::from_iter(status.lines().filter(|line| line.contains("ctxt_switches")))
+        }))
+    };
+    let (_manager, pool) = start(
+        ThreadPool::builder("idle")
+            .core_pool_size(2)
+            .maximum_pool_size(2)
+            .build(),
+    )
+    .await;
+    pool.run_all([|| thread::sleep(MS); 20]).await;
+    eventually("two workers and the sizer stay asleep", async || {
+        let before = switches();
+        tokio::time::sleep(500 * MS).await;
+        before.len() == 3 && before == switches()
+    })
+    .await;
+}

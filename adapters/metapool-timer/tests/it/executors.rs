@@ -120,3 +120,13 @@ async fn an_unknown_executor_fails_the_start() {
     let error = metapool_core::describe(&manager.start().await.unwrap_err());
     assert!(error.contains("nowhere"), "{error}");
 }
+
+#[test]
+fn a_declared_timer_conforms() {
+    let declaration = metapool_core::Declaration::new("timer").with("executor", "workers");
+    metapool_testkit::conformance::resource(move || {
+        declaration.build(&metapool_timer::TimerFactory)
+    })
+    .depending_on(|| workers().build())
+    .run();
+}
