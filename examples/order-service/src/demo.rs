@@ -13,7 +13,7 @@ use metapool::{ResourceView, Slot};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::failure::Failure;
@@ -27,8 +27,8 @@ const MOST_SLOTS: u64 = 100_000;
 struct Demo {
     manager: ResourceManager,
     store: Store,
-    /// The task that keeps each resource exhausted.
-    drills: Mutex<HashMap<String, JoinSet<()>>>,
+    /// The task that keeps each resource exhausted. It holds on through a shutdown, as a leak would.
+    drills: Mutex<HashMap<String, JoinHandle<()>>>,
 }
 
 pub(crate) fn routes(manager: &ResourceManager, store: &Store) -> Router {
@@ -87,14 +87,15 @@ async fn saturate(
     let slots = take_all(&resource).await;
     let seconds = seconds.unwrap_or(30);
     let answer = json!({ "held": slots.len(), "seconds": seconds });
-    let mut drill = JoinSet::new();
-    drill.spawn(async move {
+    let drill = tokio::spawn(async move {
         let callers = async { tokio::join!(keep_asking(&resource), keep_asking(&resource)) };
         // The callers never end, so this is always the timeout.
         let _ = timeout(Duration::from_secs(seconds), callers).await;
         drop(slots);
     });
-    demo.drills.lock().await.insert(name, drill);
+    if let Some(rival) = demo.drills.lock().await.insert(name, drill) {
+        rival.abort();
+    }
     Ok(Json(answer))
 }
 
@@ -112,8 +113,10 @@ impl Demo {
             .manager
             .resource(name)
             .map_err(|error| Failure::new(StatusCode::NOT_FOUND, error))?;
-        if let Some(mut drill) = self.drills.lock().await.remove(name) {
-            drill.shutdown().await;
+        if let Some(drill) = self.drills.lock().await.remove(name) {
+            drill.abort();
+            // The error is that of the abort; once it comes, the slots are back.
+            let _ = drill.await;
         }
         Ok(resource)
     }

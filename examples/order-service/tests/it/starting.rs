@@ -56,6 +56,6 @@ fn a_database_file_that_cannot_be_opened_fails_the_start() {
 #[test]
 fn a_misspelt_key_fails_the_start() {
     let misspelt =
-        config("sqlite::memory:").replace("max-connections: 8", &format!("pasword: {SECRET}"));
+        config("sqlite://orders.db").replace("max-connections: 8", &format!("pasword: {SECRET}"));
     fails_with(&misspelt, "the nearest is `password`");
 }
