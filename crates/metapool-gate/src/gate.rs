@@ -221,8 +221,8 @@ impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
         if let Some(mut entry) = self.0.take() {
-            entry.end();
-            entry.release();
+            let now = entry.end();
+            entry.release_at(now);
         }
     }
 }

@@ -57,20 +57,16 @@ impl<T> Berth<T> {
     /// Shuts the berth, and returns what it held.
     #[inline]
     pub(crate) fn shut(&self) -> Option<Box<T>> {
-        self.replace(ptr::null_mut())
-    }
-
-    /// Fills the berth whatever its state, and returns what it held.
-    #[inline]
-    pub(crate) fn fill(&self, value: Box<T>) -> Option<Box<T>> {
-        self.replace(Box::into_raw(value))
-    }
-
-    #[inline]
-    fn replace(&self, new: *mut T) -> Option<Box<T>> {
-        let word = self.word.swap(new, AcqRel);
+        let word = self.word.swap(ptr::null_mut(), AcqRel);
         // SAFETY: a full word came from `Box::into_raw`, and our swap removed it.
         is_full(word).then(|| unsafe { Box::from_raw(word) })
+    }
+
+    /// Fills a berth that is shut or open. If it were full, its box would be leaked.
+    #[inline]
+    pub(crate) fn fill(&self, value: Box<T>) {
+        debug_assert!(!is_full(self.word.load(Relaxed)), "a berth has one box");
+        self.word.store(Box::into_raw(value), Release);
     }
 }
 

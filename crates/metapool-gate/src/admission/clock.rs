@@ -43,3 +43,37 @@ impl Clock {
         self.0 + Duration::from_nanos(time.saturating_sub(1))
     }
 }
+
+/// The latest time that a return has brought to the lock. While slots turn over within microseconds,
+/// it stands in for the clock, which would cost more than the rest of a hand-over.
+#[derive(Default)]
+pub(crate) struct Recent {
+    time: Nanos,
+    tick: u32,
+    /// How many joining waiters may go by it. Only the return of a hot slot adds to this.
+    uses: u32,
+}
+
+impl Recent {
+    /// The time of a return. `now` is missing if its slot is hot, and so was timed within this tick.
+    #[inline]
+    pub(crate) fn update(&mut self, now: Option<Nanos>, stamp: Nanos, tick: u32) -> Nanos {
+        self.time = self.time.max(now.unwrap_or(stamp));
+        self.uses = if now.is_some() {
+            0
+        } else {
+            (self.uses + 1).min(4)
+        };
+        self.tick = tick;
+        self.time
+    }
+
+    /// A time that is at most a tick early, if the gate is that busy.
+    #[inline]
+    pub(crate) fn guess(&mut self, tick: u32) -> Option<Nanos> {
+        (self.uses > 0 && self.tick == tick).then(|| {
+            self.uses -= 1;
+            self.time
+        })
+    }
+}

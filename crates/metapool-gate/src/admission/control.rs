@@ -1,5 +1,6 @@
 //! The slow side: opening, resizing, housekeeping and closing.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -128,7 +129,8 @@ impl<L: Layer> Core<L> {
                     .store(core.tick.load(Relaxed).wrapping_add(1).max(1), Relaxed);
                 core.nudge();
                 core.watch(&mut watch);
-                L::tick(core);
+                // It renders holders and logs, which is other people's code. The panic hook reports it.
+                let _ = catch_unwind(AssertUnwindSafe(|| L::tick(core)));
             }
         });
     }

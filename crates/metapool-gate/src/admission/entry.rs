@@ -1,6 +1,7 @@
 //! The owner of a slot, and its way back.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::clock::Nanos;
 use super::cutoff::Trial;
@@ -94,38 +95,45 @@ impl<L: Layer> Entry<L> {
     }
 
     /// Makes the entry available: to a waiter if there is one, else to whoever comes next.
-    #[inline]
     pub(crate) fn release(self: Box<Self>) {
+        let now = self.seat.core.clock.now();
+        self.release_at(Some(now));
+    }
+
+    /// As `release`, at the time that [`end`](Self::end) gave.
+    #[inline]
+    pub(crate) fn release_at(self: Box<Self>, now: Option<Nanos>) {
         let Seat {
             core,
             index,
             weight,
             phase,
-            ..
+            spent,
         } = &self.seat;
-        if *weight != 1 || *phase != Phase::Ready {
-            return self.offer();
+        // The berth of an entry that was waited for is shut.
+        if *weight != 1 || *phase != Phase::Ready || spent.is_some() {
+            return self.offer(now);
         }
         core.remember(*index);
         if let Err(entry) = berth::park(self, |entry| {
             Some(&entry.seat.core.slots.get(entry.seat.index)?.berth)
         }) {
-            entry.offer();
+            entry.offer(now);
         }
     }
 
     #[inline(never)]
-    fn offer(mut self: Box<Self>) {
-        // An entry that was waited for will probably be handed on, so read the clock before locking.
-        let now: Option<Nanos> = self.seat.spent.map(|_| self.seat.core.clock.now());
+    fn offer(mut self: Box<Self>, now: Option<Nanos>) {
         let core = self.seat.core.clone();
         let mut state = core.state.lock();
+        let now = state
+            .recent
+            .update(now, self.timing.stamp, core.tick.load(Relaxed));
         let trial = self
             .seat
             .spent
             .take()
-            .zip(now)
-            .and_then(|(key, now)| state.forget(key, now));
+            .and_then(|key| state.forget(key, now));
         state.set_phase(&mut self.seat, Phase::Ready);
         if let Some(withheld) = &mut state.withheld {
             withheld.push(self);
@@ -145,7 +153,6 @@ impl<L: Layer> Entry<L> {
             state.overload.drained();
             return state.stack(&core, self);
         } else {
-            let now = now.unwrap_or_else(|| core.clock.now());
             if let Some((key, 1)) = state.next(now)
                 && (L::MINT.is_none() || state.room() == 0)
             {

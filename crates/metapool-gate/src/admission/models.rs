@@ -158,8 +158,8 @@ fn reclaiming_races_with_the_return() {
         let since = held.restart();
         held.lend(None);
         let reclaimer = spawn(&core, move |core| core.reclaim(0, since));
-        held.end();
-        held.release();
+        let now = held.end();
+        held.release_at(now);
         join([reclaimer]);
         supply(&core);
         assert_eq!(core.load().live, 1);

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use metapool_core::metrics::{BUCKET_BOUNDS, BUCKETS, Distribution};
 use metapool_core::{AcquireError, AcquireErrorKind, Health, Holder, Refusal, Usage};
 use smallvec::SmallVec;
 
-use super::clock::{MILLISECOND, Nanos};
+use super::clock::{MILLISECOND, Nanos, nanos};
 use super::holders::Record;
 use super::{Core, Layer, Phase, Status};
 
@@ -20,6 +21,38 @@ const LOOK_AT: usize = 256;
 const HURTS: Nanos = 10 * MILLISECOND;
 /// Health is degraded when callers were hurt in this many of the last eight ticks.
 const HURT_TICKS: u32 = 6;
+
+/// The waits of those who were served. Unlike a [`Distribution`], it does no `Duration` arithmetic
+/// under the lock.
+#[derive(Default)]
+#[repr(C)]
+pub(super) struct Waits {
+    sum: u128,
+    buckets: [u64; BUCKETS],
+}
+
+impl Waits {
+    #[inline]
+    pub(super) fn record(&mut self, waited: Nanos) {
+        self.sum += u128::from(waited);
+        self.buckets[BUCKET_BOUNDS
+            .iter()
+            .position(|bound| waited <= nanos(*bound))
+            .unwrap_or(BUCKETS - 1)] += 1;
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.buckets.iter().sum()
+    }
+
+    fn snapshot(&self) -> Distribution {
+        let sum = Duration::from_nanos_u128(self.sum);
+        Distribution {
+            buckets: self.buckets,
+            sum,
+        }
+    }
+}
 
 /// What one tick leaves for the next.
 #[derive(Default)]
@@ -51,7 +84,7 @@ impl<L: Layer> Core<L> {
         usage.failed = self.holds.failed.load(Relaxed);
         let state = self.state.lock();
         (usage.limit, usage.waiting, usage.wait) =
-            (state.limit, state.waiting() as u64, state.waits.clone());
+            (state.limit, state.waiting() as u64, state.waits.snapshot());
         let counts = state.counts.clone();
         drop(state);
         (usage.timeouts, usage.cancelled) = (counts.timeouts, counts.cancelled);
@@ -87,7 +120,7 @@ impl<L: Layer> Core<L> {
             .iter()
             .map(|(_, waiter)| age(waiter.since))
             .sum();
-        held + holding + state.waits.sum + state.counts.wasted + waiting
+        held + holding + state.waits.snapshot().sum + state.counts.wasted + waiting
     }
 
     pub(crate) fn holders(&self) -> Vec<Holder> {

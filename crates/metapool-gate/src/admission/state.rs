@@ -5,13 +5,13 @@ use std::task::Waker;
 use std::time::Duration;
 
 use metapool_core::AcquireErrorKind;
-use metapool_core::metrics::Distribution;
 use smallvec::SmallVec;
 use tokio::task;
 
-use super::clock::Nanos;
+use super::clock::{Nanos, Recent};
 use super::cutoff::Cutoff;
 use super::overload::Overload;
+use super::report::Waits;
 use super::{Core, Entry, Eviction, Layer, Seat};
 use crate::{QueueOrder, WaitKey, WaitQueue};
 
@@ -74,9 +74,10 @@ impl Counts {
 /// In the order of how often a contended gate touches them.
 #[repr(C)]
 pub(super) struct State<L: Layer> {
+    pub(super) recent: Recent,
     pub(super) last_served: Nanos,
     pub(super) queue: WaitQueue<Queued>,
-    pub(super) waits: Distribution,
+    pub(super) waits: Waits,
     pub(super) overload: Overload,
     pub(super) status: Status,
     pub(super) order: QueueOrder,
@@ -132,9 +133,10 @@ impl<L: Layer> Deferred<L> {
 impl<L: Layer> State<L> {
     pub(super) fn new() -> Self {
         Self {
+            recent: Recent::default(),
             last_served: 0,
             queue: WaitQueue::default(),
-            waits: Distribution::default(),
+            waits: Waits::default(),
             overload: Overload::default(),
             status: Status::Created,
             order: QueueOrder::Fifo,
@@ -233,8 +235,7 @@ impl<L: Layer> State<L> {
         if !std::mem::replace(&mut self.books[index as usize].stacked, true) {
             self.stack.push(index);
         }
-        let displaced = core.slots.at(index).berth.fill(entry);
-        debug_assert!(displaced.is_none(), "a slot has one entry");
+        core.slots.at(index).berth.fill(entry);
     }
 
     pub(super) fn seat(&mut self, core: &Arc<Core<L>>, weight: u64) -> Seat<L> {
@@ -320,12 +321,11 @@ impl<L: Layer> State<L> {
     ) -> Option<Waker> {
         entry.seat.spent = Some(key);
         entry.timing.granted(now);
-        let displaced = core.mail.at(key.0).fill(entry);
-        debug_assert!(displaced.is_none(), "a waiter is served once");
+        core.mail.at(key.0).fill(entry);
         let waiter = self.queue.unlink(key)?;
         waiter.served = now;
         let (waker, waited) = (waiter.waker.take(), now.saturating_sub(waiter.since));
-        self.waits.record(Duration::from_nanos(waited), 1);
+        self.waits.record(waited);
         self.last_served = now;
         self.overload.served();
         waker

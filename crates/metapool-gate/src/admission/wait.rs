@@ -137,14 +137,27 @@ impl Waiter {
 
     #[inline(never)]
     fn join<L: Layer>(&mut self, core: &Arc<Core<L>>, cx: &mut Context<'_>) -> Outcome<L> {
-        let now = core.clock.now();
-        self.begin(core, now);
         let weight = self.request.weight;
         let mut state = core.state.lock();
-        let refused = match state.admit(core, weight) {
+        let admitted = match state.admit(core, weight) {
             Ok(Some(entry)) => return Poll::Ready(Ok(entry)),
+            other => other.map(drop),
+        };
+        // The tick is read under the lock, where the last round of housekeeping nudges everyone.
+        let tick = core.tick.load(Relaxed);
+        let patient = self.since == 0 && self.request.patience(core) >= 10 * TICK;
+        let guess = if patient {
+            state.recent.guess(tick)
+        } else {
+            None
+        };
+        let now = guess.unwrap_or_else(|| core.clock.now());
+        self.begin(core, now);
+        // Better late than early.
+        self.request.timeout += if guess.is_some() { TICK } else { 0 };
+        let refused = match admitted {
             Err(kind) => Some(kind),
-            Ok(None) => {
+            Ok(()) => {
                 // A layer that makes its items may have one on the way for each free place.
                 let coming = if L::MINT.is_some() {
                     0
@@ -173,11 +186,9 @@ impl Waiter {
             )));
         }
         // Most waits end long before their deadline, so a timer is set only when housekeeping finds
-        // us still here. The tick is read under the lock, where the last round nudges everyone.
-        let nudged = self.timer.is_some()
-            || self.deadline() < now + 3 * TICK
-            || self.retrying
-            || core.tick.load(Relaxed) == 0;
+        // us still here.
+        let nudged =
+            self.timer.is_some() || self.deadline() < now + 3 * TICK || self.retrying || tick == 0;
         let waker = Some(cx.waker().clone());
         let queued = Queued {
             waker,

@@ -38,8 +38,16 @@ fn restock<B: Backend>(entry: Pooled<B>, now: Option<Nanos>) {
 
 /// Makes a sound object available, unless its time is up.
 #[inline]
-pub(super) fn shelve<B: Backend>(entry: Pooled<B>, now: Option<Nanos>) {
+fn shelve<B: Backend>(entry: Pooled<B>, now: Option<Nanos>) {
     match entry.seat.core.layer.outdated(&entry.item, now) {
+        Some(reason) => retire(entry, reason),
+        None => entry.release_at(now),
+    }
+}
+
+/// As [`shelve`], for an object that comes from background work.
+pub(super) fn stock<B: Backend>(entry: Pooled<B>) {
+    match entry.seat.core.layer.outdated(&entry.item, None) {
         Some(reason) => retire(entry, reason),
         None => entry.release(),
     }

@@ -229,7 +229,7 @@ async fn attempt<B: Backend>(seat: Seat<Pool<B>>, plan: Plan) {
                     std::mem::replace(&mut supply.attempts, pool.closing.child_token()).cancel();
                 }
             });
-            returns::shelve(entry, None);
+            returns::stock(entry);
         }
         Some(Err((mishap, entry))) => {
             let (fault, reason) = (mishap.fault(&pool.backend), mishap.reason(Reason::Invalid));
@@ -326,7 +326,7 @@ pub(super) async fn open<B: Backend>(core: &PoolCore<B>) -> Result<(), BoxError>
         if core.open() {
             core.keep_house(runtime);
         }
-        returns::shelve(entry, None);
+        returns::stock(entry);
     }
     replenish(core);
     loop {

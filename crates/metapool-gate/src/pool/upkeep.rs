@@ -104,7 +104,7 @@ pub(super) fn check<B: Backend>(mut entry: Pooled<B>) {
             .run_until_cancelled(checkout::validate(&mut entry))
             .await
         {
-            Some(Ok(())) => returns::shelve(entry, None),
+            Some(Ok(())) => returns::stock(entry),
             Some(Err(mishap)) => {
                 core.layer.supply().prove = true;
                 returns::reject(entry, mishap, Reason::Invalid);

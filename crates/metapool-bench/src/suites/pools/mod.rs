@@ -71,6 +71,11 @@ pub(crate) fn run(bench: &mut Bench) {
                     "fast_pool",
                     looping!(runtime, shape, peers::fast_pool(size), get),
                 )
+                .timed(
+                    Role::Reference,
+                    "a bare tokio semaphore",
+                    looping!(runtime, shape, peers::Bare::new(size), get),
+                )
                 .target(Target::Faster(times))
                 .run();
         }

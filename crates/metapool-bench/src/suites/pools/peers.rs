@@ -1,7 +1,10 @@
 //! Each pool, lending numbers, with every check and timeout that can be turned off turned off.
 
 use std::convert::Infallible;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+
+use tokio::sync::{AcquireError, Semaphore, SemaphorePermit};
 
 pub(super) struct Numbers;
 
@@ -129,4 +132,40 @@ pub(super) fn fast_pool(size: usize) -> fast_pool::Pool<Numbers> {
     pool.set_max_idle_conns(size as u64);
     pool.set_timeout_check(None);
     pool
+}
+
+/// Fair waiting and nothing else: no objects, no owned guard. It shows what the scheduler costs.
+#[derive(Clone)]
+pub(super) struct Bare(Arc<Semaphore>);
+
+pub(super) struct BareGuard<'a> {
+    number: u64,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Bare {
+    pub(super) fn new(size: usize) -> Self {
+        Self(Arc::new(Semaphore::new(size)))
+    }
+
+    pub(super) async fn get(&self) -> Result<BareGuard<'_>, AcquireError> {
+        Ok(BareGuard {
+            number: 0,
+            _permit: self.0.acquire().await?,
+        })
+    }
+}
+
+impl Deref for BareGuard<'_> {
+    type Target = u64;
+
+    fn deref(&self) -> &u64 {
+        &self.number
+    }
+}
+
+impl DerefMut for BareGuard<'_> {
+    fn deref_mut(&mut self) -> &mut u64 {
+        &mut self.number
+    }
 }
