@@ -257,7 +257,8 @@ impl Drop for Enlisted {
 
 #[async_trait]
 impl ManagedLifecycle for Gate {
-    async fn start(&self, _: &Context) -> Result<(), BoxError> {
+    async fn start(&self, context: &Context) -> Result<(), BoxError> {
+        self.core.context.get_or_init(|| context.clone());
         self.open(&Handle::current());
         Ok(())
     }

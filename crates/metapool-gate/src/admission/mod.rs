@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_utils::CachePadded;
-use metapool_core::{AcquireErrorKind, Refusal};
+use metapool_core::{AcquireErrorKind, Context, Refusal};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
@@ -58,7 +58,9 @@ pub(crate) trait Layer: Sized + Send + Sync + 'static {
     fn replenish(_core: &Arc<Core<Self>>) {}
 
     /// Disposes of an entry that may not stay.
-    fn evict(_entry: Box<Entry<Self>>, _why: Eviction) {}
+    fn evict(entry: Box<Entry<Self>>, _why: Eviction) {
+        drop(entry);
+    }
 
     /// Takes back an entry that was granted to a waiter who has gone.
     fn unclaimed(entry: Box<Entry<Self>>) {
@@ -99,6 +101,8 @@ pub(crate) struct Core<L: Layer> {
     pub(crate) name: Arc<str>,
     pub(crate) identity: Identity,
     pub(crate) runtime: OnceLock<Handle>,
+    /// Where leaks are reported, if a manager started us.
+    pub(crate) context: OnceLock<Context>,
     /// Indexed by the waiter's key in the queue.
     mail: Table<Berth<Entry<L>>>,
     slots: Table<CachePadded<Slot<L>>>,
@@ -144,6 +148,7 @@ impl<L: Layer> Core<L> {
             name: name.into(),
             identity,
             runtime: OnceLock::new(),
+            context: OnceLock::new(),
             mail: Table::new(),
             slots: Table::new(),
             tick: AtomicU32::new(0),

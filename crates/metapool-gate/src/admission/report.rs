@@ -221,7 +221,10 @@ impl<L: Layer> Core<L> {
                 && let Some(holder) = record.holder(now, threshold)
             {
                 self.state.lock().counts.leaks += 1;
-                tracing::warn!(resource = %self.name, site = %holder.site(), age = ?holder.age, "possible leak: held past `leak-threshold`");
+                match self.context.get() {
+                    Some(context) => context.report_leak(&holder),
+                    None => tracing::warn!(resource = %self.name, %holder, "possible leak"),
+                }
             }
         }
         leaked

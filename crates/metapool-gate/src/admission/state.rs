@@ -84,7 +84,6 @@ pub(super) struct State<L: Layer> {
     /// Set during a long outage: nobody may queue.
     pub(super) refusing: bool,
     /// During a trial, the entries that have been returned since it began.
-    #[expect(clippy::vec_box, reason = "the boxes are what is being kept")]
     pub(super) withheld: Option<Vec<Box<Entry<L>>>>,
     pub(super) limit: u64,
     /// The weight of every seat that counts against the limit, idle ones included.
@@ -100,7 +99,6 @@ pub(super) struct State<L: Layer> {
     pub(super) books: Vec<Book>,
     pub(super) free: Vec<u32>,
     /// Minted entries of no weight, kept to save an allocation.
-    #[expect(clippy::vec_box, reason = "the boxes are what is being kept")]
     pub(super) spare: Vec<Box<Entry<L>>>,
     pub(super) cutoff: Cutoff,
     pub(super) counts: Counts,

@@ -111,7 +111,7 @@ impl Waiter {
         cx: &mut Context<'_>,
     ) -> Outcome<L> {
         if let Some(key) = self.key {
-            if let Some(entry) = core.mail.at(key.0).shut() {
+            if let Some(entry) = core.mail.at(key.0).take() {
                 self.key = None;
                 return Poll::Ready(Ok(entry));
             }
@@ -339,7 +339,7 @@ impl Waiter {
         let mut state = core.state.lock();
         let waited = now.saturating_sub(self.since);
         // Grants are made under the lock, so none can arrive after this look.
-        if let Some(entry) = core.mail.at(key.0).shut() {
+        if let Some(entry) = core.mail.at(key.0).take() {
             if !timed_out {
                 state.counts.cancelled += 1;
                 state.overload.gave_up(now, waited);

@@ -143,7 +143,8 @@ impl<B: Backend> Engine<B> {
 
 #[async_trait]
 impl<B: Backend> ManagedLifecycle for Engine<B> {
-    async fn start(&self, _: &Context) -> Result<(), BoxError> {
+    async fn start(&self, context: &Context) -> Result<(), BoxError> {
+        self.core.context.get_or_init(|| context.clone());
         self.open().await
     }
 

@@ -35,7 +35,7 @@ impl<E: Into<BoxError>> Mishap<E> {
     pub(super) fn fault<B: Backend<Error = E>>(&self, backend: &B) -> Fault {
         match self {
             Self::Failed(error) => {
-                catch("fault", || backend.fault(error)).unwrap_or_else(|_: Self| Fault::Down)
+                catch::<_, E>("fault", || backend.fault(error)).unwrap_or(Fault::Down)
             }
             Self::Panicked(..) => Fault::Down,
             Self::TimedOut(..) => Fault::Unresponsive,
