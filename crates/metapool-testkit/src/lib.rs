@@ -22,6 +22,7 @@
 
 pub mod conformance;
 mod fake;
+pub mod knee;
 mod poll;
 mod port;
 mod proxy;

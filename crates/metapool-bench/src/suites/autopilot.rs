@@ -1,3 +1,12 @@
+//! The autopilot against fixed limits and other adaptive limiters.
+
+mod postgres;
+mod simulated;
+
 use metapool_bench::Bench;
 
-pub(crate) fn run(_: &mut Bench) {}
+pub(crate) fn run(bench: &mut Bench) {
+    simulated::settling(bench);
+    simulated::moving_knee(bench);
+    postgres::run(bench);
+}

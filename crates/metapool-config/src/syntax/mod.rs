@@ -79,10 +79,18 @@ impl Format {
                 message: TOO_LARGE.into(),
             });
         }
-        match self {
+        let parsed = match self {
             Self::Yaml => yaml::parse(text),
             Self::Toml => toml::parse(text),
-        }
+        };
+        parsed.map_err(|mut error| {
+            // Text pasted from a web page has these, and the parser may stumble only on the next line.
+            let near = text.lines().zip(1..).take(error.line.unwrap_or(0));
+            if let Some((_, line)) = near.filter(|(text, _)| text.contains('\u{a0}')).last() {
+                error.message += &format!("; line {line} has a non-breaking space");
+            }
+            error
+        })
     }
 }
 

@@ -181,6 +181,10 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
         &["empty.yaml", "no `metapool` section"],
     );
     refused(
+        yaml("metapool:\n  watch:\u{a0}true\n  timers:\n"),
+        &["line 2 has a non-breaking space"],
+    );
+    refused(
         yaml("datasources:\n  main:\n"),
         &["`datasources` must be inside"],
     );
