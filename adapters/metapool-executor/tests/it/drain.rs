@@ -226,3 +226,26 @@ fn the_process_exits_with_a_stuck_thread() {
     assert!(service.wait().unwrap().success());
     assert!(lines.any(|line| line == r#"[("running job", 1)]"#));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_removed_executor_drains_and_closes_even_to_other_executors() {
+    let (manager, jobs) = start(tasks(1, 1).build()).await;
+    let tenant = AsyncExecutor::builder("tenant").build().unwrap();
+    let tenant = manager.add(tenant).await.unwrap();
+    let job = tenant.submit(sleep(100 * MS)).await.unwrap();
+    assert!(manager.remove("tenant").await.unwrap().is_clean());
+    assert_eq!(job.await, Ok(()));
+    let late = async move { tenant.try_submit(async {}).unwrap_err().kind() };
+    assert_eq!(
+        jobs.submit(late).await.unwrap().await,
+        Ok(SubmitErrorKind::Closed)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn accepted_jobs_still_run_when_the_manager_is_dropped() {
+    let (manager, jobs) = start(tasks(1, 1).build()).await;
+    let handles = [(); 2].map(|()| jobs.try_submit(sleep(100 * MS)).unwrap());
+    drop(manager);
+    assert_eq!(join_all(handles.into()).await.len(), 2);
+}

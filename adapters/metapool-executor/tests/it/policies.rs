@@ -55,7 +55,7 @@ async fn waiting_submitters_are_served_in_order() {
     let (busy, log) = (block(&jobs).await, Log::default());
     for mark in 0..20 {
         let (jobs, job) = (jobs.clone(), log.job(mark));
-        tokio::spawn(async move { jobs.submit(job).await.unwrap() });
+        tokio::spawn(async move { drop(jobs.submit(job).await.unwrap()) });
         settle().await;
     }
     drop(busy);

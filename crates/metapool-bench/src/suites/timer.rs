@@ -79,21 +79,22 @@ fn memory(bench: &mut Bench, runtime: &Runtime) {
     let Some(case) = bench.case("memory of a million") else {
         return;
     };
-    // Nothing is freed until both are measured, and memory that earlier cases freed would flatter
-    // the first: so that is the peer.
+    // The first million soaks up memory that earlier cases freed, and is not counted. Timers come
+    // before tasks, whose alignment leaves gaps that timers would fill for nothing.
     let sleepers = metapool_bench::runtime();
+    let (manager, timer) = start(runtime, MILLION);
     let before = resident();
+    (0..MILLION).for_each(|n| drop(set(&timer, n)));
+    let between = resident();
     for n in 0..MILLION {
         sleepers.spawn(async move { tokio::time::sleep(delay(n)).await });
     }
-    let between = resident();
-    let (manager, _timer) = start(runtime, MILLION);
-    let each = [between - before, resident() - between].map(|bytes| bytes / MILLION as f64);
+    let [ours, theirs] = [between - before, resident() - between].map(|all| all / MILLION as f64);
     runtime.block_on(manager.shutdown());
     case.unit(Unit::Lower("bytes each"))
         .repeats(1)
-        .measured(Role::Ours, "metapool", || each[1])
-        .measured(Role::Peer, "a sleeping task", || each[0])
+        .measured(Role::Ours, "metapool", || ours)
+        .measured(Role::Peer, "a sleeping task", || theirs)
         .target(Target::CostsAtMost(0.5))
         .run();
 }
