@@ -8,8 +8,7 @@ use std::{
 };
 
 use metapool_core::{
-    LockAnswer, LockError, LockHandle, LockOptions, LockOwner, LockStoreError, LockTurn,
-    instant_after,
+    LockAnswer, LockError, LockHandle, LockOptions, LockStoreError, LockTurn, instant_after,
 };
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -58,15 +57,12 @@ pub(crate) async fn acquire(
             settings.max_waiters,
         )
     };
-    let mut random = [0; 16];
-    getrandom::fill(&mut random)
-        .map_err(|error| shared.unavailable(LockStoreError::unsent(error)))?;
 
     let claim = Claim {
         shared: Arc::clone(shared),
         started: started.clone(),
         key: key.into(),
-        owner: LockOwner(u128::from_ne_bytes(random)),
+        owner: shared.owners.next(),
         lease: options.fixed_lease.unwrap_or(lease),
         renews: options.fixed_lease.is_none(),
         caller,

@@ -69,7 +69,7 @@ pub(crate) struct HeldLease {
     pub(crate) claim: Arc<Claim>,
     fencing_token: u64,
     /// When the question that was granted was sent.
-    since: Instant,
+    pub(crate) since: Instant,
     state: Mutex<State>,
     /// Rung when `valid_until` becomes `None`.
     ended: Notify,

@@ -1,23 +1,19 @@
 //! What this process holds and is releasing, so that a drain can wait for it.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
-    time::Duration,
 };
 
 use metapool_core::LockOwner;
 use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
 use crate::lease::HeldLease;
-
-/// How long a lease goes without a task of its own. Most are released sooner and never need one,
-/// and none is due for renewal by then.
-const UNATTENDED: Duration = Duration::from_millis(10);
 
 type Releases = Mutex<BTreeMap<(Arc<str>, LockOwner), CancellationToken>>;
 
@@ -32,8 +28,10 @@ pub(crate) struct Ledger {
 #[derive(Default)]
 struct Held {
     leases: HashMap<LockOwner, (Arc<HeldLease>, TaskTrackerToken)>,
-    /// Those that have had no task yet. While there are any, a call to `attend` is on its way.
-    unattended: Vec<LockOwner>,
+    /// Those that have had no task yet.
+    unattended: HashSet<LockOwner>,
+    /// When `attend` will be called. It is early enough for all of `unattended`.
+    attend_at: Option<Instant>,
     closed: bool,
 }
 
@@ -52,20 +50,25 @@ impl Ledger {
         }
         held.leases
             .insert(claim.owner, (Arc::clone(lease), self.busy()));
-        held.unattended.push(claim.owner);
-        if held.unattended.len() == 1 {
+        held.unattended.insert(claim.owner);
+        // Well before its first renewal. Most leases are released by then, and never cost a task.
+        let due = lease.since + claim.lease / 6;
+        if held.attend_at.is_none_or(|at| due < at) {
+            held.attend_at = Some(due);
             drop(held);
-            let shared = Arc::clone(&claim.shared);
+            let shared = Arc::downgrade(&claim.shared);
             claim.started.runtime.spawn(async move {
-                tokio::time::sleep(UNATTENDED).await;
-                shared.ledger.attend();
+                sleep_until(due).await;
+                shared.upgrade().inspect(|shared| shared.ledger.attend(due));
             });
         }
         true
     }
 
-    fn attend(&self) {
+    /// Gives a task to each lease that has none.
+    fn attend(&self, due: Instant) {
         let mut held = self.held.lock();
+        held.attend_at.take_if(|at| *at == due);
         let owners = std::mem::take(&mut held.unattended);
         let leases: Vec<_> = owners
             .iter()
@@ -78,7 +81,9 @@ impl Ledger {
     }
 
     pub(crate) fn leave(&self, owner: LockOwner) {
-        self.held.lock().leases.remove(&owner);
+        let mut held = self.held.lock();
+        held.leases.remove(&owner);
+        held.unattended.remove(&owner);
     }
 
     pub(crate) fn len(&self) -> usize {

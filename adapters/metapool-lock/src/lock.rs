@@ -2,15 +2,19 @@
 
 use std::{
     fmt,
+    hash::{BuildHasher, RandomState},
     ops::Deref,
     panic::Location,
-    sync::{Arc, OnceLock, atomic::AtomicU64},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
 use metapool_core::{
-    AcquireLock, DistributedLock, LockError, LockOptions, LockStore, LockStoreError, Options,
-    metrics::Histogram, settings::format_duration,
+    AcquireLock, DistributedLock, LockError, LockOptions, LockOwner, LockStore, LockStoreError,
+    Options, metrics::Histogram, settings::format_duration,
 };
 use tokio::{
     runtime::Handle,
@@ -69,6 +73,22 @@ pub(crate) struct Shared {
     pub(crate) doubt: Arc<Notify>,
     pub(crate) draining: CancellationToken,
     pub(crate) counts: Counts,
+    pub(crate) owners: Owners,
+}
+
+/// Makes owner tokens without a system call for each: a counter, hashed under a random key.
+#[derive(Default)]
+pub(crate) struct Owners {
+    key: RandomState,
+    made: AtomicU64,
+}
+
+impl Owners {
+    pub(crate) fn next(&self) -> LockOwner {
+        let number = self.made.fetch_add(1, Relaxed);
+        let half = |which: u8| u128::from(self.key.hash_one((number, which)));
+        LockOwner(half(0) << 64 | half(1))
+    }
 }
 
 /// What a successful start leaves behind.

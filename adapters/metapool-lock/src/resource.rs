@@ -58,6 +58,7 @@ impl LockResource {
             doubt: Arc::default(),
             draining: CancellationToken::new(),
             counts: Default::default(),
+            owners: Default::default(),
         });
         let resource = Self {
             shared: Arc::clone(&shared),

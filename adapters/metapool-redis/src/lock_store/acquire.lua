@@ -1,18 +1,8 @@
 -- Grants the key, or puts the caller in line.
 -- More KEYS: state    More ARGV: lease in ms, ticket (0 for a new one; absent to stay out of line)
--- Returns the fencing token; or nil if the state needs a check; or
--- {ms until it is worth asking again, ticket, was in line, recovering}.
-local state, lease = KEYS[3], ARGV[4]
-
-if redis.call('EXISTS', held, line) == 0 then
-  local token = redis.call('HINCRBY', state, 'token', '1')
-  if token > 1 then
-    redis.call('SET', held, owner, 'PX', lease)
-    return token
-  end
-  -- There was no counter, which is how a closed store looks.
-  redis.call('HDEL', state, 'token')
-end
+-- Returns the fencing token, negated if a release will need its script; or nil if the state needs
+-- a check; or {ms until it is worth asking again, ticket, was in line, recovering}.
+local state, lease = KEYS[3], ARGV[3]
 
 local time = redis.call('TIME')
 local now_us = time[1] * 1e6 + time[2]
@@ -25,25 +15,34 @@ if not known[1] then
   end
 end
 
-local member = ARGV[2] .. owner
-local holder = redis.call('GET', held)
-local mine = closed_for == 0 and (holder == owner or holder == '?' .. owner)
-local ticket, was_in_line = tonumber(ARGV[5]), 0
+local member = string.sub(ARGV[2], -16) .. owner
+local holder = redis.call('LINDEX', held, 0)
+local repeated = holder == owner or holder == '+' .. owner
+local mine = closed_for == 0 and (repeated or holder == '?' .. owner)
+local ticket, was_in_line = tonumber(ARGV[4]), 0
 if ticket and not mine then
   if ticket == 0 then
     ticket = now_us
   end
   was_in_line = 1 - redis.call('ZADD', line, ticket, member)
+  if holder and #holder == #owner then
+    redis.call('LSET', held, 0, '+' .. holder)
+  end
 end
 
 if mine or (closed_for == 0 and not holder and not offer(member)) then
   local token = redis.call('HINCRBY', state, 'token', '1')
+  if holder then
+    redis.call('LSET', held, 0, '+' .. owner)
+  else
+    redis.call('RPUSH', held, '+' .. owner)
+  end
   -- A repeat that arrives late must not shorten a lease that has been extended since.
-  if holder ~= owner or redis.call('PTTL', held) < tonumber(lease) then
-    redis.call('SET', held, owner, 'PX', lease)
+  if not repeated or redis.call('PTTL', held) < tonumber(lease) then
+    redis.call('PEXPIRE', held, lease)
   end
   redis.call('ZREM', line, member)
-  return token
+  return -token
 end
 
 local wait = closed_for

@@ -1,10 +1,14 @@
 -- The head of the scripts that move the line.
--- KEYS: held, line    ARGV: owner, session, channel
+-- KEYS: held, line    ARGV: owner, the session's inbox (the channel, a colon and the session)
+--
+-- `held` is a list of one element, so that a plain LREM releases it, and only for its owner. The
+-- element is the owner; with `+` in front once there have been waiters, so that the LREM misses
+-- and the release comes here; or with `?` in front while the key is only on offer.
 --
 -- A member of the line is a session (16 hex digits) and then an owner. Its score is its ticket,
 -- or 0 once it has been offered the key.
 local held, line = KEYS[1], KEYS[2]
-local owner, channel = ARGV[1], ARGV[3]
+local owner, channel = ARGV[1], string.sub(ARGV[2], 1, -18)
 local OFFER_MS = 1000
 -- Waiters ask again when they were told to. A line that outlasts that by this much is dead.
 local LINE_SLACK_MS = 5000
@@ -20,7 +24,8 @@ local function offer(caller)
     local session, waiter = string.sub(member, 1, 16), string.sub(member, 17)
     local inbox = channel .. ':' .. session
     if first[2] ~= '0' and redis.call('PUBSUB', 'NUMSUB', inbox)[2] > 0 then
-      redis.call('SET', held, '?' .. waiter, 'PX', OFFER_MS)
+      redis.call('RPUSH', held, '?' .. waiter)
+      redis.call('PEXPIRE', held, OFFER_MS)
       redis.call('ZADD', line, 0, member)
       redis.call('PEXPIRE', line, OFFER_MS + LINE_SLACK_MS)
       redis.call('PUBLISH', channel, waiter .. held)

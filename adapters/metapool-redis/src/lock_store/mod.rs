@@ -3,6 +3,7 @@
 mod session;
 
 use std::{
+    collections::HashSet,
     fmt,
     sync::{
         Arc, LazyLock,
@@ -15,7 +16,8 @@ use async_trait::async_trait;
 use metapool_core::{
     LockAnswer, LockBackend, LockNotices, LockOwner, LockStore, LockStoreError, LockTurn,
 };
-use redis::{ErrorKind, RedisError, RedisResult, Value};
+use parking_lot::Mutex;
+use redis::{Cmd, ErrorKind, RedisError, RedisResult, Value};
 use tokio::time::Instant;
 
 use self::session::Session;
@@ -28,6 +30,7 @@ static CHECK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("chec
 static EXTEND: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("extend.lua")));
 static ACQUIRE: LazyLock<Script> = LazyLock::new(|| {
     Script::new(concat!(
+        include_str!("take.lua"),
         include_str!("line.lua"),
         include_str!("acquire.lua")
     ))
@@ -61,6 +64,7 @@ impl LockBackend for Backend {
             max_lease,
             checked_link: AtomicU64::new(0),
             highest_token: AtomicU64::new(0),
+            uncontended: Mutex::default(),
         })
     }
 }
@@ -77,6 +81,8 @@ struct Store {
     /// The link that was last checked, or 0. Any other may lead to a server that has lost leases.
     checked_link: AtomicU64,
     highest_token: AtomicU64,
+    /// Owners that were granted their key with nobody waiting, and have not released it.
+    uncontended: Mutex<HashSet<LockOwner>>,
 }
 
 impl Store {
@@ -149,7 +155,7 @@ impl LockStore for Store {
         turn: LockTurn,
     ) -> Result<LockAnswer, LockStoreError> {
         let (link, deadline) = self.link().await?;
-        let (held, line, owner) = (
+        let (held, line, owner_hex) = (
             [&self.held, key].concat(),
             [&self.line, key].concat(),
             owner.to_string(),
@@ -170,15 +176,17 @@ impl LockStore for Store {
             let reply = ACQUIRE.run(&self.connection, &link, deadline, |script| {
                 script.arg(3).arg(&held).arg(&line).arg(&self.state);
                 script
-                    .arg(&owner)
-                    .arg(&self.session.id)
-                    .arg(&self.session.channel)
+                    .arg(&owner_hex)
+                    .arg(&self.session.inbox)
                     .arg(millis(lease))
                     .arg(ticket)
             });
             match reply.await.map_err(LockStoreError::unanswered)? {
                 Value::Nil => needs_check = true,
                 Value::Int(token) => {
+                    if token > 0 {
+                        self.uncontended.lock().insert(owner);
+                    }
                     let fencing_token = token.unsigned_abs();
                     self.highest_token.fetch_max(fencing_token, Relaxed);
                     return Ok(LockAnswer::Granted { fencing_token });
@@ -217,20 +225,30 @@ impl LockStore for Store {
     }
 
     async fn release(&self, key: &str, owner: LockOwner) -> Result<bool, LockStoreError> {
+        let was_uncontended = self.uncontended.lock().remove(&owner);
         let (link, deadline) = self.link().await?;
-        let (held, line, owner) = (
-            [&self.held, key].concat(),
-            [&self.line, key].concat(),
-            owner.to_string(),
-        );
+        let (held, owner) = ([&self.held, key].concat(), owner.to_string());
+        // A plain command is cheaper than a script. It misses if anyone has joined the line since.
+        if was_uncontended {
+            let (mut socket, mut remove) =
+                (link.connection(), Cmd::with_capacity(4, held.len() + 40));
+            remove.arg("LREM").arg(&held).arg("1").arg(&owner);
+            let reply = self
+                .connection
+                .answer(&link, deadline, socket.send_packed_command(&remove))
+                .await;
+            if reply.map_err(LockStoreError::unanswered)? == Value::Int(1) {
+                return Ok(true);
+            }
+        }
+        let line = [&self.line, key].concat();
         let reply = RELEASE.run(&self.connection, &link, deadline, |script| {
             script
                 .arg(2)
                 .arg(&held)
                 .arg(&line)
                 .arg(&owner)
-                .arg(&self.session.id)
-                .arg(&self.session.channel)
+                .arg(&self.session.inbox)
         });
         reply.await.map_err(LockStoreError::unanswered)
     }

@@ -12,12 +12,11 @@ use tokio::time::Instant;
 use crate::connection::{Connection, Link, Listener};
 
 pub(super) struct Session {
-    /// 16 hex digits, which begin each of its members of a line.
-    pub(super) id: String,
     /// Carries every offer under the prefix, as the owner and then the Redis key.
-    pub(super) channel: String,
-    /// Carries resets for this session. Being subscribed to it is also its sign of life.
-    inbox: String,
+    channel: String,
+    /// The channel and the session's 16 hex digits. It carries resets.
+    /// Being subscribed to it is also its sign of life.
+    pub(super) inbox: String,
     held: String,
     connection: Arc<Connection>,
     notices: LockNotices,
@@ -36,7 +35,6 @@ impl Session {
         let channel = format!("{root}:offers:{}", connection.db());
         let inbox = format!("{channel}:{id}");
         let session = Arc::new(Self {
-            id,
             channel,
             inbox,
             held: held.to_owned(),

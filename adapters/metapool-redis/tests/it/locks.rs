@@ -7,21 +7,32 @@ use tokio::time::{sleep, timeout};
 
 use crate::support::*;
 
+fn holder(server: &Redis) -> String {
+    server
+        .command(&["lindex", &lock_key("held:a"), "0"])
+        .trim_start_matches('+')
+        .to_owned()
+}
+
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn an_uncontended_acquire_and_release_is_two_round_trips() {
     let server = settled_redis();
-    let (_node, locks) = Node::locking(client(&server.url()), lock(LONG)).await;
+    let proxy = Proxy::start(server.addr());
+    let (_node, locks) = Node::locking(client(&server.url_via(proxy.addr())), lock(LONG)).await;
     locks.acquire("a").await.unwrap().release().await.unwrap();
 
-    let before = scripts_run(&server);
+    // On a busy machine a heartbeat can come in between.
+    eventually("a cycle takes two round trips", async || {
+        let before = proxy.round_trips();
+        locks.acquire("a").await.unwrap().release().await.unwrap();
+        proxy.round_trips() - before == 2
+    })
+    .await;
     let handle = locks.acquire("a").await.unwrap();
-    assert_eq!(
-        server.command(&["get", &lock_key("held:a")]),
-        handle.owner().to_string()
-    );
+    assert_eq!(holder(&server), handle.owner().to_string());
     handle.release().await.unwrap();
-    assert_eq!(scripts_run(&server) - before, 2);
+    assert_eq!(keys(&server, "*"), [lock_key("state")]);
 }
 
 #[tokio::test]
@@ -106,10 +117,7 @@ async fn an_expired_holder_cannot_touch_the_next_ones_lock() {
         first.release().await,
         Err(LockError::NotOwner { .. })
     ));
-    assert_eq!(
-        server.command(&["get", &lock_key("held:a")]),
-        second.owner().to_string()
-    );
+    assert_eq!(holder(&server), second.owner().to_string());
     assert_eq!(expiry(), before);
     assert_eq!(node.metric("locks", "lock.lease.expired.total").await, 1.0);
 }
@@ -126,7 +134,8 @@ async fn a_holder_whose_key_was_taken_over_learns_it_from_the_server() {
         "an extension never shortens"
     );
 
-    server.command(&["set", &lock_key("held:a"), "another"]);
+    server.command(&["lset", &lock_key("held:a"), "0", "another"]);
+    server.command(&["persist", &lock_key("held:a")]);
     assert!(matches!(
         handle.extend(LONG).await,
         Err(LockError::NotOwner { .. })
@@ -160,14 +169,7 @@ async fn waiters_are_woken_in_order_across_connections_without_polling() {
     for _ in 0..3 {
         nodes.push(Node::locking(client(&server.url()), lock(LONG)).await);
     }
-    nodes[0]
-        .1
-        .acquire("a")
-        .await
-        .unwrap()
-        .release()
-        .await
-        .unwrap();
+
     let held = nodes[0].1.acquire("a").await.unwrap();
     let served = Arc::new(Mutex::new(Vec::new()));
     let mut waiters = Vec::new();

@@ -47,10 +47,10 @@ impl Locker {
     }
 
     /// The commands that this kind of client has sent. The server's totals also count what
-    /// scripts call, and ours call `SET`.
+    /// scripts call, so each kind has its own list.
     fn commands(&self, server: &Redis) -> f64 {
         let sent: &[&str] = match self {
-            Self::Ours(_) => &["evalsha", "eval", "ping", "subscribe"],
+            Self::Ours(_) => &["evalsha", "eval", "lrem", "ping", "subscribe"],
             Self::Rslock(_) => &["evalsha", "eval", "set"],
         };
         let stats = server.command(&["info", "commandstats"]);
