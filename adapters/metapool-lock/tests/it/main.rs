@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod conformance;
 mod leases;
 mod lifecycle;
 mod waiting;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod client;
+mod conformance;
 #[cfg(unix)]
 mod fleet;
 mod limiter;

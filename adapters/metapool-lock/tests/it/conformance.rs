@@ -1,0 +1,6 @@
+use metapool_testkit::conformance;
+
+#[test]
+fn conforms() {
+    conformance::resource(|| crate::builder().build()).run();
+}
