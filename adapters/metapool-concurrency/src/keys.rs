@@ -3,12 +3,12 @@
 //! A key is known by a 64-bit hash under a secret seed, so its length costs nothing and its text is
 //! not kept. It has an entry only while it has a holder or a waiter.
 
-use std::hash::{BuildHasher, Hasher, RandomState};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
+use metapool_core::KeyHasher;
 use metapool_gate::{WaitKey, WaitQueue};
 use parking_lot::Mutex;
 
@@ -19,7 +19,7 @@ const KEPT_CAPACITY: usize = 16;
 type SharedShard = Arc<CachePadded<Mutex<Shard>>>;
 
 pub(crate) struct Keys {
-    seed: RandomState,
+    hasher: KeyHasher,
     shards: [SharedShard; SHARDS],
 }
 
@@ -57,16 +57,14 @@ impl Keys {
             })))
         };
         Self {
-            seed: RandomState::new(),
+            hasher: KeyHasher::default(),
             shards: std::array::from_fn(shard),
         }
     }
 
     #[inline]
     fn locate(&self, key: &str) -> (&SharedShard, u64) {
-        let mut hasher = self.seed.build_hasher();
-        hasher.write(key.as_bytes());
-        let hash = hasher.finish();
+        let hash = self.hasher.hash(key);
         // The table uses the lowest and the highest bits.
         (&self.shards[(hash >> 40) as usize % SHARDS], hash)
     }

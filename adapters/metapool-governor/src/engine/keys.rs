@@ -5,14 +5,11 @@
 //! further keys share a fixed set of overflow buckets by hash: they may be refused early, but none
 //! gets more than its quota, and a flood does not shut out every newcomer.
 
-use std::{
-    hash::{BuildHasher, Hasher, RandomState},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crossbeam_utils::CachePadded;
 use hashbrown::HashTable;
-use metapool_core::Quota;
+use metapool_core::{KeyHasher, Quota};
 use parking_lot::Mutex;
 
 use super::{Clock, bucket::Bucket, rate::Rate};
@@ -20,7 +17,7 @@ use super::{Clock, bucket::Bucket, rate::Rate};
 const SHARDS: usize = 32;
 
 pub(super) struct Keys {
-    seed: RandomState,
+    hasher: KeyHasher,
     shards: Box<[CachePadded<Mutex<Shard>>; SHARDS]>,
     /// The sum of the shards' lengths. It only grows while under `max`.
     len: CachePadded<AtomicUsize>,
@@ -59,7 +56,7 @@ impl Keys {
             }))
         };
         Self {
-            seed: RandomState::new(),
+            hasher: KeyHasher::default(),
             shards: Box::new(std::array::from_fn(shard)),
             len: CachePadded::default(),
             max: AtomicUsize::new(max),
@@ -68,9 +65,7 @@ impl Keys {
 
     #[inline]
     pub(super) fn hash(&self, key: &str) -> u64 {
-        let mut hasher = self.seed.build_hasher();
-        hasher.write(key.as_bytes());
-        hasher.finish()
+        self.hasher.hash(key)
     }
 
     pub(super) fn len(&self) -> usize {

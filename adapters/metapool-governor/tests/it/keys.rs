@@ -9,7 +9,18 @@ use crate::{SECOND, metric, ms, per_second, started, tune};
 async fn each_key_has_the_whole_quota() {
     let (manager, limiter) = started(per_second(3)).await;
     let long = "x".repeat(1 << 16);
-    for key in ["", "a", "b", &long, &format!("{long}y")] {
+    for key in [
+        "",
+        "\0",
+        "a",
+        "a\0",
+        "\0a",
+        "1234567",
+        "12345678",
+        "123456789",
+        &long,
+        &format!("{long}y"),
+    ] {
         limiter.key(key).check_n(3).unwrap();
         limiter.key(key).check().unwrap_err();
     }
@@ -17,7 +28,7 @@ async fn each_key_has_the_whole_quota() {
         (limiter.available(), limiter.key("unseen").available()),
         (3, 3)
     );
-    assert_eq!(metric(&manager, "ratelimiter.keys").await, 5.0);
+    assert_eq!(metric(&manager, "ratelimiter.keys").await, 10.0);
 }
 
 #[tokio::test(start_paused = true)]

@@ -33,6 +33,7 @@ impl Peer {
     }
 
     /// The client's address, if the server recorded the connection's.
+    #[inline]
     pub fn address<B>(&self, request: &Request<B>) -> Option<IpAddr> {
         let ConnectInfo(socket) = request.extensions().get::<ConnectInfo<SocketAddr>>()?;
         let peer = socket.ip().to_canonical();
@@ -43,6 +44,7 @@ impl Peer {
         })
     }
 
+    #[inline]
     fn trusts(&self, address: IpAddr) -> bool {
         self.proxies.iter().any(|proxy| proxy.contains(&address))
     }
@@ -88,7 +90,13 @@ impl<B> Key<Request<B>> for Peer {
 /// Formatting an address the usual way would cost more than the rest of the layer.
 #[inline]
 fn hex(bits: u32) -> [u8; 8] {
-    std::array::from_fn(|digit| b"0123456789abcdef"[(bits >> (28 - 4 * digit) & 0xf) as usize])
+    // One nibble to a byte, all converted at once.
+    let mut digits = u64::from(bits);
+    digits = (digits | digits << 16) & 0x0000_ffff_0000_ffff;
+    digits = (digits | digits << 8) & 0x00ff_00ff_00ff_00ff;
+    digits = (digits | digits << 4) & 0x0f0f_0f0f_0f0f_0f0f;
+    let letters = (digits + 0x0606_0606_0606_0606) >> 4 & 0x0101_0101_0101_0101;
+    (digits + 0x3030_3030_3030_3030 + letters * u64::from(b'a' - b'9' - 1)).to_be_bytes()
 }
 
 #[cold]

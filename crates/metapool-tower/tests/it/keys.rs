@@ -109,3 +109,9 @@ fn a_host_is_one_key_however_it_is_written() {
         ["example.test"; 2]
     );
 }
+
+#[test]
+fn an_address_is_its_hexadecimal_digits() {
+    let key = key_of(&Peer::direct(), &from("123:4567:89ab:cdef::1", &[]));
+    assert_eq!(key, "0123456789abcdef");
+}
