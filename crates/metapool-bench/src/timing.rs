@@ -34,16 +34,19 @@ pub fn time_threads<T>(
     let barrier = Barrier::new(threads as usize);
     let work = |share| {
         barrier.wait();
-        time(share, &operation)
+        let started = Instant::now();
+        (started, started + time(share, &operation))
     };
     thread::scope(|scope| {
         let threads: Vec<_> = shares(operations, threads)
             .map(|share| scope.spawn(move || work(share)))
             .collect();
-        let times = threads
+        let spans = threads
             .into_iter()
             .map(|thread| thread.join().expect("a timed thread panicked"));
-        times.max().unwrap_or_default()
+        // From the first start to the last end, in case the threads did not get a core each.
+        let whole = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        whole.map_or(Duration::ZERO, |(start, end)| end - start)
     })
 }
 

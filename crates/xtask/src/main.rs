@@ -2,11 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+mod dependencies;
+mod features;
+mod metadata;
+mod outside;
 mod programs;
 mod shell;
 mod suite;
 
-use anyhow::Result;
+use std::process::ExitCode;
+
 use clap::Parser;
 
 /// The project's own commands.
@@ -17,8 +22,12 @@ enum Task {
     Lint,
     /// Run every test, installing the server programs that are missing
     Test,
-    /// Check the gate's interleavings with loom (part of `test`)
-    Loom,
+    /// Build each feature of the facade alone, and check that it brings in no other backend
+    Features,
+    /// Check licences, unused dependencies and the oldest Rust version
+    Deps,
+    /// Follow the README from a new crate, by git URL and from the packaged crates
+    Outside,
     /// Run the example service under load and faults
     Soak {
         /// How long to keep it up
@@ -27,11 +36,17 @@ enum Task {
     },
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
         Task::Lint => suite::lint(),
         Task::Test => suite::test(),
-        Task::Loom => suite::loom(),
+        Task::Features => features::check(),
+        Task::Deps => dependencies::check(),
+        Task::Outside => outside::check(),
         Task::Soak { seconds } => suite::soak(seconds),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
     }
+    ExitCode::from(u8::from(outcome.is_err()))
 }

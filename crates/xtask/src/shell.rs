@@ -12,7 +12,7 @@ pub(crate) fn root() -> &'static Path {
     root.expect("xtask is in crates/xtask")
 }
 
-/// A build directory for work whose flags would otherwise invalidate the main one.
+/// A build directory of its own, under the main one.
 pub(crate) fn side_target(name: &str) -> PathBuf {
     root()
         .join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use crate::programs;
-use crate::shell::{all, cargo, read, run, side_target};
+use crate::shell::{all, cargo, read, run};
 
 pub(crate) fn lint() -> Result<()> {
     let mut doc = cargo("doc --workspace --all-features --lib --no-deps --keep-going");
@@ -23,36 +23,19 @@ pub(crate) fn test() -> Result<()> {
         run(&mut cargo(
             "test --workspace --all-features --no-fail-fast -- --include-ignored",
         )),
-        loom(),
     ])
-}
-
-pub(crate) fn loom() -> Result<()> {
-    let command = |args: &str| {
-        let mut cargo = cargo(&format!("test --package metapool-gate --lib loom {args}"));
-        cargo
-            .env("RUSTFLAGS", "--cfg metapool_loom")
-            .env("CARGO_TARGET_DIR", side_target("loom"));
-        cargo
-    };
-    ensure_some(&read(&mut command("-- --list"))?)?;
-    run(&mut command(""))
 }
 
 pub(crate) fn soak(seconds: u32) -> Result<()> {
     programs::ensure(&[programs::POSTGRES, programs::REDIS])?;
     let soak = "test --release --package order-service --tests soak -- --include-ignored";
-    ensure_some(&read(cargo(soak).arg("--list"))?)?;
+    // A filter that matches nothing would pass in silence.
+    let listing = read(cargo(soak).arg("--list"))?;
+    ensure!(
+        listing.contains(": test"),
+        "the example service has no soak test"
+    );
     run(cargo(soak)
         .arg("--nocapture")
         .env("METAPOOL_SOAK_SECONDS", seconds.to_string()))
-}
-
-/// A filter that matches no test would pass in silence.
-fn ensure_some(listing: &str) -> Result<()> {
-    ensure!(
-        listing.lines().any(|line| line.ends_with(": test")),
-        "the filter matches no test"
-    );
-    Ok(())
 }

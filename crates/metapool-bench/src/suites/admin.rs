@@ -18,8 +18,14 @@ use tokio::runtime::Runtime;
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) fn run(bench: &mut Bench) {
-    for (path, most_millis) in [("health", Some(5.0)), ("metrics", Some(100.0)), ("resources", None)] {
-        let Some(mut case) = bench.case(format!("GET /{path} with 1,000 pools")) else { continue };
+    for (path, most_millis) in [
+        ("health", Some(5.0)),
+        ("metrics", Some(100.0)),
+        ("resources", None),
+    ] {
+        let Some(mut case) = bench.case(format!("GET /{path} with 1,000 pools")) else {
+            continue;
+        };
         let [small, stated, large] = [250, 1000, 4000].map(Service::start);
         if let Some(most) = most_millis {
             case = case.target(Target::AtMost(most));
@@ -33,7 +39,9 @@ pub(crate) fn run(bench: &mut Bench) {
     }
 
     for pools in [20, 1000] {
-        let Some(case) = bench.case(format!("hot paths scraped each second, {pools} pools")) else { continue };
+        let Some(case) = bench.case(format!("hot paths scraped each second, {pools} pools")) else {
+            continue;
+        };
         let service = Service::start(pools);
         case.unit(Unit::PerSecond)
             .repeats(7)
@@ -44,16 +52,27 @@ pub(crate) fn run(bench: &mut Bench) {
     }
 
     if let Some(case) = bench.case("the command's status, 20 pools") {
-        let program = current_exe().expect("locate the benchmark").with_file_name(format!("metapool{EXE_SUFFIX}"));
+        let program = current_exe()
+            .expect("locate the benchmark")
+            .with_file_name(format!("metapool{EXE_SUFFIX}"));
         if !program.exists() {
-            return eprintln!("admin: the command is not timed; first run `cargo build --release -p metapool-cli`");
+            return eprintln!(
+                "admin: the command is not timed; first run `cargo build --release -p metapool-cli`"
+            );
         }
         let service = Service::start(20);
         let status = || {
-            let exit = Command::new(&program).args(["status", "--url", &service.url]).stdout(Stdio::null()).status();
+            let exit = Command::new(&program)
+                .args(["status", "--url", &service.url])
+                .stdout(Stdio::null())
+                .status();
             assert!(exit.expect("run the command").success());
         };
-        case.unit(Unit::Lower("ms")).measured(Role::Ours, "metapool status", || time(1, status).as_secs_f64() * 1e3).run();
+        case.unit(Unit::Lower("ms"))
+            .measured(Role::Ours, "metapool status", || {
+                time(1, status).as_secs_f64() * 1e3
+            })
+            .run();
     }
 }
 
@@ -80,22 +99,40 @@ impl Service {
     /// Pools, because they have the most series of all types.
     fn start(pools: usize) -> Self {
         let (manager, runtime) = (ResourceManager::new(), runtime());
-        let admin = Admin::builder(&manager).listen("127.0.0.1:0").open_reads(true);
-        let admin = manager.attach(admin.build().expect("build")).expect("attach");
+        let admin = Admin::builder(&manager)
+            .listen("127.0.0.1:0")
+            .open_reads(true);
+        let admin = manager
+            .attach(admin.build().expect("build"))
+            .expect("attach");
         let register = |index| {
             let pool = AdaptivePool::builder(format!("tenant-{index}"), Numbers).build();
             manager.register(pool.expect("build")).expect("register")
         };
         let pool = (0..pools).map(register).collect::<Vec<_>>().swap_remove(0);
-        let limiter = GovernorLimiter::builder("api").limit_for_period(1_000_000_000).refill_period(Duration::from_secs(1));
-        let limiter = manager.register(limiter.build().expect("build")).expect("register");
+        let limiter = GovernorLimiter::builder("api")
+            .limit_for_period(1_000_000_000)
+            .refill_period(Duration::from_secs(1));
+        let limiter = manager
+            .register(limiter.build().expect("build"))
+            .expect("register");
         runtime.block_on(manager.start()).expect("start");
         let url = format!("http://{}", admin.local_addr().expect("an address"));
-        Self { pool, limiter, agent: ureq::Agent::config_builder().proxy(None).build().into(), url, runtime }
+        Self {
+            pool,
+            limiter,
+            agent: ureq::Agent::config_builder().proxy(None).build().into(),
+            url,
+            runtime,
+        }
     }
 
     fn get(&self, path: &str) -> u64 {
-        let response = self.agent.get(format!("{}/{path}", self.url)).call().expect("an answer");
+        let response = self
+            .agent
+            .get(format!("{}/{path}", self.url))
+            .call()
+            .expect("an answer");
         io::copy(&mut response.into_body().into_reader(), &mut io::sink()).expect("a body")
     }
 

@@ -98,7 +98,7 @@ pub(crate) fn run(bench: &mut Bench) {
             }};
         }
 
-        if let Some(case) = bench.case(format!("deadpool, {tasks} tasks, pool of {size}")) {
+        if let Some(case) = bench.case(format!("deadpool, {tasks} borrowing, pool of {size}")) {
             case.ours("governed manager", borrowing!(governed.unwrap(), acquire))
                 .ours("adopted pool", borrowing!(adopted.unwrap(), acquire))
                 .peer(
@@ -113,7 +113,7 @@ pub(crate) fn run(bench: &mut Bench) {
                 .target(Target::CostsAtMost(1.10))
                 .run();
         }
-        if let Some(case) = bench.case(format!("bb8, {tasks} tasks, pool of {size}")) {
+        if let Some(case) = bench.case(format!("bb8, {tasks} borrowing, pool of {size}")) {
             let raw = bb8::Pool::builder()
                 .max_size(size as u32)
                 .connection_timeout(TIMEOUT);
