@@ -47,6 +47,7 @@ metapool:
       kind: async
       maximum-pool-size: 8
       queue-capacity: 1000
+      depends-on: [main]
       tunable: [maximum-pool-size, queue-capacity]
     signer:
       kind: threads

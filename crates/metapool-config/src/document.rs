@@ -5,7 +5,7 @@ use figment::providers::Serialized;
 use metapool_core::{ConfigError, Origin, Problem, Value, Values};
 
 use crate::layer::{Layer, Place, environment};
-use crate::problem::problem;
+use crate::problem::{MOST_PROBLEMS, problem};
 use crate::variables::Variables;
 
 #[derive(Default)]
@@ -78,6 +78,7 @@ impl Document {
         match value {
             Value::String(text) => match variables.expand(text) {
                 Ok(expanded) => *text = expanded,
+                Err(_) if problems.len() >= MOST_PROBLEMS => {}
                 Err(message) => problems.push(self.problem(path, message)),
             },
             Value::Array(items) => items

@@ -73,7 +73,8 @@ impl Loader {
     /// Adds a section that configures the control plane, such as `admin`.
     ///
     /// If the section is present, `install` is given its validated settings and the new manager, to
-    /// [`attach`](ResourceManager::attach) a service. Like a factory, it must not connect or spawn.
+    /// [`attach`](ResourceManager::attach) a service. Like a factory, it must not connect or spawn:
+    /// a check and a reload call it too, with a manager that is never started.
     pub fn section<S: Settings>(
         mut self,
         name: &str,

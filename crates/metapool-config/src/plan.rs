@@ -10,7 +10,7 @@ use metapool_core::{
 
 use crate::check::{StandIn, Unchecked};
 use crate::document::Document;
-use crate::problem::nearest;
+use crate::problem::{MOST_PROBLEMS, nearest};
 use crate::registry::Registry;
 use crate::shape::{OBJECT, RESOURCES, TYPE_SECTIONS, type_section};
 
@@ -50,6 +50,10 @@ impl Plan {
         unknown: Unknown,
         problems: Vec<Problem>,
     ) -> Result<Self, ConfigError> {
+        if problems.len() >= MOST_PROBLEMS {
+            // Not every unread value is known, so judging the rest would mislead.
+            return ConfigError::check(problems).map(|()| Self::default());
+        }
         let mut planner = Planner {
             document: &document,
             registry,

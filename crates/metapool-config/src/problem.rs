@@ -2,6 +2,9 @@
 
 use metapool_core::Problem;
 
+/// Reading stops reporting here: more would help nobody, and each holds a path.
+pub(crate) const MOST_PROBLEMS: usize = 100;
+
 pub(crate) fn problem(
     source: Option<String>,
     path: &[String],

@@ -14,10 +14,6 @@ pub fn from_file(path: impl Into<PathBuf>) -> Result<ResourceManager, Error> {
 
 /// A [`Loader`] that knows every type whose feature is enabled. Give it sources, factories for your
 /// own types, and the makers of declared object pools.
-#[allow(
-    clippy::let_and_return,
-    reason = "each step is there only with its feature"
-)]
 pub fn loader() -> Loader {
     let loader = Loader::new();
     #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
@@ -46,7 +42,29 @@ pub fn loader() -> Loader {
             )
             .map(drop)
     });
-    loader
+    loader.service(autopilot)
+}
+
+#[cfg(feature = "autopilot")]
+fn autopilot(manager: &ResourceManager) -> Result<(), Error> {
+    crate::autopilot::attach(manager).map(drop)
+}
+
+/// Refuses `auto`, which would otherwise do nothing.
+#[cfg(not(feature = "autopilot"))]
+fn autopilot(manager: &ResourceManager) -> Result<(), Error> {
+    for resource in manager.resources() {
+        if resource
+            .options()
+            .tunable
+            .iter()
+            .any(|key| key.auto != crate::Auto::Off)
+        {
+            let message = "`auto` needs metapool's `autopilot` feature";
+            return Err(crate::ConfigError::new(resource.name(), "tunable", message).into());
+        }
+    }
+    Ok(())
 }
 
 #[cfg(feature = "governor")]

@@ -78,6 +78,7 @@ macro_rules! modules {
 modules! {
     adaptive = metapool_adaptive if "adaptive";
     admin = metapool_admin if "admin";
+    autopilot = metapool_autopilot if "autopilot";
     bb8 = metapool_bb8 if "bb8";
     buffers = metapool_buffers if "buffers";
     concurrency = metapool_concurrency if "concurrency";

@@ -14,8 +14,9 @@ use crate::measure::{Estimate, FAILING, Tick, Window};
 
 const SMALLEST_STEP: f64 = 1.2;
 const LARGEST_STEP: f64 = 2.0;
-/// Between rounds of trials, once the limit has been found.
-const REST_SECONDS: f64 = 14.0;
+/// Between rounds of trials: short after a move, and longer each time that the limit is confirmed.
+const FIRST_REST_SECONDS: f64 = 1.5;
+const REST_SECONDS: f64 = 10.0;
 /// A lower limit costs throughput, so one that lost is not tried again for this long, unless calls
 /// become slower.
 const RECHECK_SECONDS: f64 = 60.0;
@@ -47,6 +48,7 @@ pub(crate) struct Search {
     now: f64,
     last_call: f64,
     next_round: f64,
+    rest: f64,
     last_lowered: f64,
     hold_when_lower_lost: Option<f64>,
     unloaded: Unloaded,
@@ -68,6 +70,7 @@ impl Search {
             now: 0.0,
             last_call: 0.0,
             next_round: 0.0,
+            rest: FIRST_REST_SECONDS,
             last_lowered: 0.0,
             hold_when_lower_lost: None,
             unloaded: Unloaded::default(),
@@ -165,7 +168,7 @@ impl Search {
     fn begin_trial(&mut self, base: Estimate) -> Option<String> {
         // The noisier the backend, the further a trial must go to see a difference.
         let noise = base.error * (base.seconds / LONGEST_SECONDS).sqrt();
-        let step = self.step.max((3.0 * noise).exp().min(1.8));
+        let step = self.step.max((5.0 * noise).exp().min(1.8));
         while let Some(direction) = self.untried.pop() {
             self.next_round = self.now + REST_SECONDS;
             let (limit, question) = match direction {
@@ -253,6 +256,9 @@ impl Search {
         let long =
             std::mem::replace(&mut self.step, SMALLEST_STEP) > SMALLEST_STEP && stride > 1.45;
         if !better {
+            self.next_round = self.now + self.rest;
+            self.rest = (self.rest * 1.6).min(REST_SECONDS);
+
             let knee_within_stride = match direction {
                 Up => (certain && gain < -0.2) || found.error < 0.03,
                 Down => certain && gain < 0.8,
@@ -266,6 +272,9 @@ impl Search {
         }
         self.hold_when_lower_lost = None;
         self.home = trial.limit;
+        if certain {
+            self.rest = FIRST_REST_SECONDS;
+        }
         self.at_home = trial.window;
         if direction == Down || gain > 0.7 {
             self.untried = round(direction);

@@ -27,13 +27,11 @@ pub(crate) fn limit(manager: &ResourceManager, name: &str) -> u64 {
 }
 
 /// Spawns callers that each call again as soon as they can, until the test ends.
-pub(crate) fn callers<C: Clone + Send + 'static, F: Future + Send>(
+pub(crate) fn callers<C: Clone + Send + 'static, F: Future + Send + 'static>(
     count: usize,
     context: &C,
     call: fn(C) -> F,
-) where
-    F: 'static,
-{
+) {
     for _ in 0..count {
         let context = context.clone();
         tokio::spawn(async move {

@@ -3,15 +3,17 @@
 pub(crate) mod environment;
 mod foreign;
 
-use std::collections::hash_map::{Entry as Slot, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use metapool_core::settings::canonical_key;
 use metapool_core::{Origin, Problem, Value, Values};
 
-use crate::problem::problem;
+use crate::problem::{MOST_PROBLEMS, problem};
 use crate::shape::{Level, RESOURCES, ROOT, type_section};
 use crate::syntax::{Entry, Format, Node};
+
+const LONGEST_KEY: usize = 256;
 
 /// Where a key was written.
 #[derive(Clone)]
@@ -110,6 +112,9 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn refuse(&mut self, line: usize, message: impl Into<String>) {
+        if self.layer.problems.len() >= MOST_PROBLEMS {
+            return;
+        }
         self.layer.problems.push(problem(
             Some((self.place)(line).describe()),
             &self.path,
@@ -138,11 +143,20 @@ impl Walk<'_> {
     }
 
     fn map(&mut self, entries: &[Entry], level: Level) -> Values {
-        let mut values = Values::new();
+        let (mut values, mut lines) = (Values::new(), HashMap::new());
         for entry in entries {
-            let blank = matches!(entry.value, Node::Blank);
+            if entry.key.len() > LONGEST_KEY {
+                self.refuse(
+                    entry.line,
+                    format!("a key may be at most {LONGEST_KEY} bytes long"),
+                );
+                continue;
+            }
             // In `{password:secret}` the key is all of that, and must not be repeated.
-            if blank && level != Level::Names && entry.key.contains([':', '=']) {
+            if matches!(entry.value, Node::Blank)
+                && level != Level::Names
+                && entry.key.contains([':', '='])
+            {
                 self.refuse(entry.line, "a key must be followed by a colon and a space");
                 continue;
             }
@@ -152,29 +166,46 @@ impl Walk<'_> {
                 entry.key.to_string()
             };
             self.path.push(key.clone());
-            if values.contains_key(&key) {
-                if !entry.inherited {
-                    let first = self.layer.places[&self.path].describe();
+            match lines.get(&key) {
+                Some(_) if entry.inherited => {}
+                Some(&first) => {
+                    let first = (self.place)(first).describe();
                     self.refuse(
                         entry.line,
                         format!("is given twice; the first is at {first}"),
                     );
                 }
-            } else {
-                if let Slot::Vacant(slot) = self.layer.places.entry(self.path.clone()) {
-                    slot.insert((self.place)(entry.line));
+                None => {
+                    lines.insert(key.clone(), entry.line);
+                    let value = self.entry(&key, entry, level);
+                    values.insert(key, value);
                 }
-                if blank && level == Level::Settings && key != "tunable" && key != "depends-on" {
-                    self.refuse(entry.line, "has no value; give one, in quotes if it starts with `#`, or remove the key");
-                }
-                let value = match self.value(&entry.value, level.under(&key), entry.line) {
-                    Value::Null if level == Level::Names => Values::new().into(),
-                    value => value,
-                };
-                values.insert(key, value);
             }
             self.path.pop();
         }
         values
+    }
+
+    fn entry(&mut self, key: &str, entry: &Entry, level: Level) -> Value {
+        // Inside a value, the setting's own place is near enough, and paths can be long.
+        if level != Level::Data {
+            self.layer
+                .places
+                .insert(self.path.clone(), (self.place)(entry.line));
+        }
+        if matches!(entry.value, Node::Blank)
+            && level == Level::Settings
+            && key != "tunable"
+            && key != "depends-on"
+        {
+            self.refuse(
+                entry.line,
+                "has no value; give one, in quotes if it starts with `#`, or remove the key",
+            );
+        }
+        match self.value(&entry.value, level.under(key), entry.line) {
+            Value::Null if level == Level::Names => Values::new().into(),
+            value => value,
+        }
     }
 }

@@ -263,6 +263,13 @@ fn oversized_deep_and_explosive_files_are_refused() {
 }
 
 #[test]
+fn long_keys_and_floods_of_mistakes_give_a_short_error() {
+    let long = format!("[metapool.datasources.{}]", "k".repeat(100_000));
+    assert!(refused(loader().text(Format::Toml, long), &["256 bytes"]).len() < 200);
+    refused(yaml(&main_with(&["url: a"; 5000])), &["100 problems"]);
+}
+
+#[test]
 fn damaged_files_never_panic() {
     let pieces = [
         "0",

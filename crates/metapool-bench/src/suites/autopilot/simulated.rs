@@ -1,7 +1,7 @@
 //! Seeded simulations in paused time, so the figures do not depend on the machine.
 //!
-//! The search's constants were chosen on other seeds, and on other shapes: 5, 50 and 500 ms, a
-//! collapse of 0 or 0.5, and a log-normal sigma of 1.2.
+//! The search's constants were chosen on other seeds and shapes than those of `settling`:
+//! 5, 50 and 500 ms, a collapse of 0 or 0.5, and a log-normal sigma of 1.2.
 
 use std::time::Duration;
 
