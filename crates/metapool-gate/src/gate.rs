@@ -100,11 +100,7 @@ impl Gate {
     /// Takes a permit if one is free and nobody is waiting.
     #[inline]
     pub fn try_acquire(&self, request: Request) -> Result<Permit, AcquireError> {
-        let hinted = if request.weight == 1 {
-            self.core.take_hinted()
-        } else {
-            None
-        };
+        let hinted = self.core.take_hinted(request.weight);
         match hinted.map_or_else(|| self.core.take_now(request.weight, true), Ok) {
             Ok(entry) => Ok(Permit::new(entry, &request)),
             Err(kind) => Err(self.core.refusal(kind, 0, false)),
@@ -115,11 +111,7 @@ impl Gate {
     /// counted as a refusal, and costs no error.
     #[inline]
     pub fn acquire_if_free(&self, request: Request) -> Option<Permit> {
-        let hinted = if request.weight == 1 {
-            self.core.take_hinted()
-        } else {
-            None
-        };
+        let hinted = self.core.take_hinted(request.weight);
         let entry = hinted.or_else(|| self.core.take_now(request.weight, false).ok())?;
         Some(Permit::new(entry, &request))
     }

@@ -106,12 +106,12 @@ impl<L: Layer> Entry<L> {
         let Seat {
             core,
             index,
-            weight,
             phase,
             spent,
+            ..
         } = &self.seat;
         // The berth of an entry that was waited for is shut.
-        if *weight != 1 || *phase != Phase::Ready || spent.is_some() {
+        if *phase != Phase::Ready || spent.is_some() {
             return self.offer(now);
         }
         core.remember(*index);
@@ -147,13 +147,14 @@ impl<L: Layer> Entry<L> {
             Eviction::Closed
         } else if state.reclaimed > 0 && state.books[self.seat.index as usize].reclaimed {
             Eviction::Reclaimed
-        } else if state.has_surplus() || self.seat.weight != 1 {
+        } else if state.has_surplus() {
             Eviction::Surplus
         } else if state.queue.is_empty() {
             state.overload.drained();
             return state.stack(&core, self);
         } else {
-            if let Some((key, 1)) = state.next(now)
+            if let Some((key, weight)) = state.next(now)
+                && weight == self.seat.weight
                 && (L::MINT.is_none() || state.room() == 0)
             {
                 let waker = state.grant(&core, key, self, now);

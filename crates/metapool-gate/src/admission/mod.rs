@@ -160,17 +160,27 @@ impl<L: Layer> Core<L> {
         })
     }
 
-    /// Takes the slot that this thread last gave back, if it is still idle.
+    /// Takes the slot that this thread last gave back, if it is still idle and has this weight.
     ///
     /// A hint lasts one tick. Light traffic then keeps to the top of the stack, and the other slots
     /// grow idle however many threads there are.
     #[inline]
-    pub(crate) fn take_hinted(&self) -> Option<Box<Entry<L>>> {
+    pub(crate) fn take_hinted(&self, weight: u64) -> Option<Box<Entry<L>>> {
         let (tick, index) = LAST_RETURN.with(|hints| hints[self.hint % HINTS].get());
         if tick != self.tick.load(Relaxed) {
             return None;
         }
-        self.slots.get(index)?.berth.take()
+        let slot = self.slots.get(index)?;
+        if L::MINT.is_none() {
+            return slot.berth.take();
+        }
+        // The record only spares a futile take: it may be out of date.
+        let entry = (slot.record.weight.load(Relaxed) == weight).then(|| slot.berth.take())??;
+        if entry.seat.weight() == weight {
+            return Some(entry);
+        }
+        entry.release();
+        None
     }
 
     #[inline]

@@ -254,3 +254,15 @@ fn a_heavy_waiter_collects_what_light_holders_return() {
         assert_empty(&shared.0.core);
     });
 }
+
+#[test]
+fn a_slot_that_changes_weight_is_never_taken_at_the_old_one() {
+    model(|| {
+        let gate = gate(3);
+        let cycle = |gate: &Gate, weight| assert_eq!(take(gate, weight).weight(), weight);
+        let other = spawn(&gate, move |gate| (0..2).for_each(|_| cycle(&gate, 3)));
+        (0..3).for_each(|_| cycle(&gate, 2));
+        join([other]);
+        assert_empty(&gate.core);
+    });
+}

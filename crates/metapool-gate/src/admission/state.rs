@@ -199,23 +199,23 @@ impl<L: Layer> State<L> {
         if !self.queue.is_empty() {
             return Ok(None);
         }
-        while weight == 1
-            && let Some(&top) = self.stack.last()
-        {
+        while let Some(&top) = self.stack.last() {
             // Left on the stack, so that its return needs no lock.
-            if let Some(entry) = core
+            let Some(idle) = core
                 .slots
                 .at(top)
                 .berth
                 .take()
                 .or_else(|| self.unstack(core))
-            {
-                return Ok(Some(entry));
+            else {
+                continue;
+            };
+            if idle.seat.weight == weight {
+                return Ok(Some(idle));
             }
-        }
-        while self.room() < weight && !self.stack.is_empty() {
-            if let Some(idle) = self.unstack(core) {
-                self.shelve(idle);
+            self.shelve(idle);
+            if self.room() >= weight {
+                break;
             }
         }
         Ok(self.mint(core, weight))

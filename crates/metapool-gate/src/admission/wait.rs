@@ -117,9 +117,7 @@ impl Waiter {
             }
             return self.poll_queued(core, key, cx);
         }
-        if self.request.weight == 1
-            && let Some(entry) = core.take_hinted()
-        {
+        if let Some(entry) = core.take_hinted(self.request.weight) {
             return Poll::Ready(Ok(entry));
         }
         self.join(core, cx)

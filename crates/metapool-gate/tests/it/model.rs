@@ -23,7 +23,7 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let weight = || prop_oneof![4 => Just(1), 1 => 2..6u64];
+    let weight = || prop_oneof![3 => Just(1), 1 => Just(2), 1 => 2..6u64];
     prop_oneof![
         60 => weight().prop_map(Step::Acquire),
         15 => weight().prop_map(Step::Try),
