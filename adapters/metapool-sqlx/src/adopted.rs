@@ -42,7 +42,7 @@ pub(crate) async fn lend<DB: Dialect>(
             match timeout(GLANCE, &mut acquire).await {
                 Ok(Ok(conn)) => {
                     lease.conn = Some(Held::from(conn));
-                    return Ok(Loan(lease));
+                    return Ok(Loan { lease });
                 }
                 Ok(Err(error)) => break error,
                 Err(_) if began.elapsed() >= patience => break Error::PoolTimedOut,

@@ -20,6 +20,8 @@ pub(crate) struct Session<DB: Dialect> {
     pub(crate) conn: Option<Held<DB>>,
     pub(crate) last_use: LastUse,
     pub(crate) origin: Origin<DB>,
+    /// Its holder has asked for it to be closed.
+    pub(crate) unwanted: bool,
 }
 
 pub(crate) enum Origin<DB: Dialect> {
@@ -76,6 +78,7 @@ impl<DB: Dialect> Backend for Datasource<DB> {
             conn,
             last_use: LastUse::Clean,
             origin,
+            unwanted: false,
         })
     }
 
@@ -89,6 +92,8 @@ impl<DB: Dialect> Backend for Datasource<DB> {
     fn on_return(&self, session: &mut Session<DB>) -> Returned {
         match (session.last_use, &session.origin, &session.conn) {
             (LastUse::Spoilt(reason), ..) => Returned::Discard(reason),
+            // It is settled first, which shows that there is nothing to cancel.
+            _ if session.unwanted => Returned::Clean,
             (LastUse::Clean, Origin::Own(_), Some(_)) | (_, Origin::Adopted { .. }, None) => {
                 Returned::Keep
             }
@@ -102,6 +107,7 @@ impl<DB: Dialect> Backend for Datasource<DB> {
             conn,
             last_use,
             origin,
+            unwanted,
         } = session;
         let outcome = match (&*origin, conn.as_mut()) {
             (Origin::Own(home), Some(conn)) => {
@@ -116,13 +122,17 @@ impl<DB: Dialect> Backend for Datasource<DB> {
                     .await
             }
             (Origin::Own(_), None) => Err(Reason::Detached),
-            (&Origin::Adopted { lent_at }, _) => match conn.take() {
+            (&Origin::Adopted { lent_at }, _) => match conn.take_if(|_| !*unwanted) {
                 Some(conn) => self.give_back(conn, *last_use, lent_at).await,
                 None => Ok(()),
             },
         };
         *last_use = outcome.map_or_else(LastUse::Spoilt, |()| LastUse::Clean);
-        Ok(outcome.map_or_else(Fitness::Unfit, |()| Fitness::Fit))
+        Ok(match outcome {
+            Err(reason) => Fitness::Unfit(reason),
+            Ok(()) if *unwanted => Fitness::Unfit(Reason::Discarded),
+            Ok(()) => Fitness::Fit,
+        })
     }
 
     async fn destroy(&self, session: Session<DB>) {

@@ -1,6 +1,8 @@
 //! The one connection that the pool keeps for itself, and only while it has a use for it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -13,6 +15,8 @@ use crate::driver::{Dialect, Fault, Statement};
 
 /// Long enough to serve a burst of cancellations with one login.
 const LINGER: Duration = Duration::from_millis(1500);
+/// A kept connection that takes longer to answer is taken for frozen, and replaced.
+const STALE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(2);
 
 /// Cancels abandoned queries, and asks after the server when every other connection is held.
@@ -22,6 +26,8 @@ pub struct Control<DB: Dialect> {
     /// With the time of its last use. It is taken out while in use, so that a call that fails or is
     /// dropped halfway closes it.
     conn: Mutex<Option<(DB::Connection, Instant)>>,
+    /// Nothing would close a connection that was kept after this is set.
+    closed: AtomicBool,
 }
 
 impl<DB: Dialect> Control<DB> {
@@ -29,6 +35,7 @@ impl<DB: Dialect> Control<DB> {
         Self {
             connector,
             conn: Mutex::new(None),
+            closed: AtomicBool::new(false),
         }
     }
 
@@ -36,25 +43,26 @@ impl<DB: Dialect> Control<DB> {
     /// returned a row.
     pub(crate) async fn run(&self, sql: &str) -> Result<bool, Error> {
         let mut slot = self.conn.lock().await;
-        loop {
-            let (mut conn, is_new) = match slot.take() {
-                Some((conn, _)) => (conn, false),
-                None => (self.connector.connect().await?, true),
-            };
-            let reply = DB::run(&mut conn, Statement::new(AssertSqlSafe(sql)));
-            let result = reply
-                .try_fold(false, async |seen, step| Ok(seen || step.is_right()))
-                .await;
-            if !result
-                .as_ref()
-                .is_err_and(|error| Fault::of::<DB>(error) == Fault::Dead)
-            {
-                *slot = Some((conn, Instant::now()));
-                return result;
-            } else if is_new {
-                return result;
-            }
+        let is_dead = |error: &Error| Fault::of::<DB>(error) == Fault::Dead;
+        let mut answered = None;
+        if let Some((mut conn, _)) = slot.take()
+            && let Ok(result) = timeout(STALE, has_rows::<DB>(&mut conn, sql)).await
+            && !result.as_ref().is_err_and(is_dead)
+        {
+            answered = Some((conn, result));
         }
+        let (conn, result) = match answered {
+            Some(answered) => answered,
+            None => {
+                let mut conn = self.connector.connect().await?;
+                let result = has_rows::<DB>(&mut conn, sql).await;
+                (conn, result)
+            }
+        };
+        if !self.closed.load(Relaxed) {
+            *slot = Some((conn, Instant::now()));
+        }
+        result
     }
 
     /// Runs `sql` until it returns no row, letting others have their turn in between.
@@ -77,8 +85,9 @@ impl<DB: Dialect> Control<DB> {
         self.close_after(Duration::ZERO).await;
     }
 
-    /// As [`close`](Self::close), without the goodbye.
+    /// As [`close`](Self::close), for good and without the goodbye.
     pub(crate) fn hang_up(&self) {
+        self.closed.store(true, Relaxed);
         if let Ok(mut slot) = self.conn.try_lock() {
             *slot = None;
         }
@@ -91,4 +100,11 @@ impl<DB: Dialect> Control<DB> {
             let _ = timeout(LINGER, conn.close()).await;
         }
     }
+}
+
+async fn has_rows<DB: Dialect>(conn: &mut DB::Connection, sql: &str) -> Result<bool, Error> {
+    let reply = DB::run(conn, Statement::new(AssertSqlSafe(sql)));
+    reply
+        .try_fold(false, async |seen, step| Ok(seen || step.is_right()))
+        .await
 }

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use metapool_gate::Request;
-use sqlx::{Describe, Error, Execute, Executor, SqlStr};
+use sqlx::{Describe, Either, Error, Execute, Executor, SqlStr};
 use tokio::time::Instant;
 
 use crate::driver::{Statement, Step};
@@ -21,6 +21,55 @@ impl<DB: Driver> SqlxPool<DB> {
         let mut loan = self.lend(Request::at(None), None).await.map_err(to_sqlx)?;
         loan.describe(sql);
         Ok(loan)
+    }
+
+    /// Runs a statement, and yields what `pick` wants of its reply.
+    fn steps<T: Send + 'static>(
+        &self,
+        statement: Statement<DB>,
+        pick: impl Fn(Step<DB>) -> Option<T> + Send + 'static,
+    ) -> BoxStream<'static, Result<T, Error>> {
+        let pool = self.clone();
+        Box::pin(stream! {
+            let failure = match pool.lend_for(&statement.sql).await {
+                Err(error) => error,
+                Ok(mut loan) => {
+                    let last_use = after(&statement.sql);
+                    // Only the time spent waiting for the database counts, not the reader's own.
+                    let mut budget = loan.statement_limit();
+                    let mut reply = DB::run(loan.conn(), statement);
+                    let end = loop {
+                        let next = match &mut budget {
+                            None => reply.next().await,
+                            Some(left) if left.is_zero() => break None,
+                            Some(left) => {
+                                let asked = Instant::now();
+                                let Some(next) = within(Some(*left), reply.next()).await else { break None };
+                                *left = left.saturating_sub(asked.elapsed());
+                                next
+                            }
+                        };
+                        match next {
+                            Some(Ok(step)) => {
+                                if let Some(item) = pick(step) {
+                                    yield Ok(item);
+                                }
+                            }
+                            Some(Err(error)) => break Some(Err(error)),
+                            None => break Some(Ok(())),
+                        }
+                    };
+                    drop(reply);
+                    match end {
+                        Some(Ok(())) => return loan.end(last_use),
+                        Some(Err(error)) => loan.note(error),
+                        None => loan.time_out(),
+                    }
+                }
+            };
+            // The connection is back by now, even if the stream is never polled again.
+            yield Err(failure);
+        })
     }
 }
 
@@ -44,43 +93,21 @@ impl<'p, DB: Driver> Executor<'p> for &'_ SqlxPool<DB> {
     where
         E: 'q + Execute<'q, DB>,
     {
-        let (pool, statement) = (self.clone(), Statement::new(query));
-        Box::pin(stream! {
-            let failure = match pool.lend_for(&statement.sql).await {
-                Err(error) => error,
-                Ok(mut loan) => {
-                    let last_use = after(&statement.sql);
-                    // Only the time spent waiting for the database counts, not the reader's own.
-                    let mut budget = loan.statement_limit();
-                    let mut reply = DB::run(loan.conn(), statement);
-                    let end = loop {
-                        let next = match &mut budget {
-                            None => reply.next().await,
-                            Some(left) if left.is_zero() => break None,
-                            Some(left) => {
-                                let asked = Instant::now();
-                                let Some(next) = within(Some(*left), reply.next()).await else { break None };
-                                *left = left.saturating_sub(asked.elapsed());
-                                next
-                            }
-                        };
-                        match next {
-                            Some(Ok(step)) => yield Ok(step),
-                            Some(Err(error)) => break Some(Err(error)),
-                            None => break Some(Ok(())),
-                        }
-                    };
-                    drop(reply);
-                    match end {
-                        Some(Ok(())) => return loan.end(last_use),
-                        Some(Err(error)) => loan.note(error),
-                        None => loan.time_out(),
-                    }
-                }
-            };
-            // The connection is back by now, even if the stream is never polled again.
-            yield Err(failure);
-        })
+        self.steps(Statement::new(query), Some)
+    }
+
+    fn fetch<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<DB::Row, Error>>
+    where
+        E: 'q + Execute<'q, DB>,
+    {
+        self.steps(Statement::new(query), Either::right)
+    }
+
+    fn execute_many<'e, 'q: 'e, E>(self, query: E) -> BoxStream<'e, Result<DB::QueryResult, Error>>
+    where
+        E: 'q + Execute<'q, DB>,
+    {
+        self.steps(Statement::new(query), Either::left)
     }
 
     fn fetch_optional<'e, 'q: 'e, E>(

@@ -7,7 +7,6 @@ use async_stream::stream;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
-use metapool_gate::Reason;
 use sqlx::{Acquire, Connection, Describe, Error, Execute, Executor, SqlStr};
 use sqlx_core::transaction::TransactionManager;
 
@@ -22,17 +21,19 @@ use crate::server::LastUse;
 /// the connection back: a transaction that was left open is rolled back before anyone else gets it.
 /// Other session state, such as `SET` and temporary tables, stays, as it does in sqlx's pool.
 #[must_use = "dropping a connection gives it back"]
-pub struct SqlxConnection<DB: Driver>(pub(crate) Loan<DB>);
+pub struct SqlxConnection<DB: Driver> {
+    pub(crate) loan: Loan<DB>,
+}
 
 impl<DB: Driver> SqlxConnection<DB> {
     /// Closes the connection instead of giving it back, along with any session state.
     pub fn discard(mut self) {
-        self.0.end(LastUse::Spoilt(Reason::Discarded));
+        self.loan.lease.unwanted = true;
     }
 
     /// Takes the connection out of the pool for good. It no longer counts towards `max-connections`.
     pub fn detach(self) -> DB::Connection {
-        let session = self.0.0.detach();
+        let session = self.loan.lease.detach();
         session
             .conn
             .expect("a loan has its connection")
@@ -45,40 +46,48 @@ impl<DB: Driver> SqlxConnection<DB> {
 ///
 /// Run statements on `&mut tx`, or on `&mut *tx` as with sqlx. Dropping it rolls it back.
 #[must_use = "dropping a transaction rolls it back"]
-pub struct SqlxTransaction<DB: Driver>(Loan<DB>);
+pub struct SqlxTransaction<DB: Driver> {
+    loan: Loan<DB>,
+    /// Whether it is still to be rolled back. sqlx's depth cannot tell: after a cancelled commit, its
+    /// SQLite driver waits for that rollback, and would swallow the next borrower's in its place.
+    open: bool,
+}
 
 impl<DB: Driver> SqlxTransaction<DB> {
     pub(crate) async fn begin(loan: Loan<DB>, statement: Option<SqlStr>) -> Result<Self, Error> {
-        let mut tx = Self(loan);
-        DB::TransactionManager::begin(tx.0.conn(), statement)
+        let mut tx = Self { loan, open: true };
+        DB::TransactionManager::begin(tx.loan.conn(), statement)
             .await
-            .map_err(|error| tx.0.note(error))?;
+            .map_err(|error| tx.loan.note(error))?;
         Ok(tx)
     }
 
     /// Commits. If this is cancelled, the transaction may have committed or not.
     pub async fn commit(mut self) -> Result<(), Error> {
-        DB::TransactionManager::commit(self.0.conn())
+        DB::TransactionManager::commit(self.loan.conn())
             .await
-            .map_err(|error| self.0.note(error))?;
+            .map_err(|error| self.loan.note(error))?;
+        self.open = false;
         if !self.is_in_transaction() {
-            self.0.end(LastUse::Committed);
+            self.loan.end(LastUse::Committed);
         }
         Ok(())
     }
 
     /// Rolls back. If this is cancelled, the pool finishes the job.
     pub async fn rollback(mut self) -> Result<(), Error> {
-        DB::TransactionManager::rollback(self.0.conn())
+        DB::TransactionManager::rollback(self.loan.conn())
             .await
-            .map_err(|error| self.0.note(error))
+            .map_err(|error| self.loan.note(error))?;
+        self.open = false;
+        Ok(())
     }
 }
 
 impl<DB: Driver> Drop for SqlxTransaction<DB> {
     fn drop(&mut self) {
-        if self.is_in_transaction() {
-            DB::TransactionManager::start_rollback(self.0.conn());
+        if self.open {
+            DB::TransactionManager::start_rollback(self.loan.conn());
         }
     }
 }
@@ -89,7 +98,7 @@ macro_rules! guard {
         impl<DB: Driver> $guard<DB> {
             /// Says that this will be held for long, so that it is not reported as a leak.
             pub fn mark_long_running(&mut self) {
-                self.0.0.mark_long_running();
+                self.loan.lease.mark_long_running();
             }
         }
 
@@ -97,13 +106,13 @@ macro_rules! guard {
             type Target = DB::Connection;
 
             fn deref(&self) -> &DB::Connection {
-                self.0.peek()
+                self.loan.peek()
             }
         }
 
         impl<DB: Driver> DerefMut for $guard<DB> {
             fn deref_mut(&mut self) -> &mut DB::Connection {
-                self.0.conn()
+                self.loan.conn()
             }
         }
 
@@ -124,11 +133,11 @@ macro_rules! guard {
             type Connection = &'c mut DB::Connection;
 
             fn acquire(self) -> BoxFuture<'c, Result<Self::Connection, Error>> {
-                Box::pin(std::future::ready(Ok(self.0.conn())))
+                Box::pin(std::future::ready(Ok(self.loan.conn())))
             }
 
             fn begin(self) -> BoxFuture<'c, Result<sqlx::Transaction<'c, DB>, Error>> {
-                Box::pin(self.0.conn().begin())
+                Box::pin(self.loan.conn().begin())
             }
         }
 
@@ -140,7 +149,7 @@ macro_rules! guard {
                 'c: 'e,
                 E: 'q + Execute<'q, DB>,
             {
-                all_steps(&mut self.0, Statement::new(query))
+                all_steps(&mut self.loan, Statement::new(query))
             }
 
             fn fetch_optional<'e, 'q: 'e, E>(
@@ -152,7 +161,7 @@ macro_rules! guard {
                 E: 'q + Execute<'q, DB>,
             {
                 let statement = Statement::new(query);
-                Box::pin(async move { Ok(self.0.first_row(statement).await?.0) })
+                Box::pin(async move { Ok(self.loan.first_row(statement).await?.0) })
             }
 
             fn prepare_with<'e>(
@@ -163,14 +172,14 @@ macro_rules! guard {
             where
                 'c: 'e,
             {
-                Box::pin(self.0.prepare(sql, parameters))
+                Box::pin(self.loan.prepare(sql, parameters))
             }
 
             fn describe<'e>(self, sql: SqlStr) -> BoxFuture<'e, Result<Describe<DB>, Error>>
             where
                 'c: 'e,
             {
-                Box::pin(self.0.inspect(sql))
+                Box::pin(self.loan.inspect(sql))
             }
         }
     };

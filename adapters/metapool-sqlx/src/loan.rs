@@ -17,29 +17,31 @@ use crate::sql::{Syntax, redact};
 
 const LENT: &str = "a loan has its connection";
 
-pub(crate) struct Loan<DB: Dialect>(pub(crate) Lease<Datasource<DB>>);
+pub(crate) struct Loan<DB: Dialect> {
+    pub(crate) lease: Lease<Datasource<DB>>,
+}
 
 impl<DB: Dialect> Loan<DB> {
     pub(crate) fn peek(&self) -> &DB::Connection {
-        self.0.conn.as_ref().expect(LENT)
+        self.lease.conn.as_ref().expect(LENT)
     }
 
     /// The connection. Whatever is done with it counts as unfinished until [`Self::end`] says otherwise.
     pub(crate) fn conn(&mut self) -> &mut DB::Connection {
         self.end(LastUse::Unknown);
-        self.0.conn.as_mut().expect(LENT)
+        self.lease.conn.as_mut().expect(LENT)
     }
 
     /// Records how the last use ended. Nothing makes a spoilt connection good again.
     pub(crate) fn end(&mut self, last_use: LastUse) {
-        if !matches!(self.0.last_use, LastUse::Spoilt(_)) {
-            self.0.last_use = last_use;
+        if !matches!(self.lease.last_use, LastUse::Spoilt(_)) {
+            self.lease.last_use = last_use;
         }
     }
 
     /// Shows `sql` among the holders. Its literals are removed when someone looks.
     pub(crate) fn describe(&mut self, sql: &SqlStr) {
-        Lease::describe(&mut self.0, Arc::new(Redacted(sql.clone(), DB::SYNTAX)));
+        Lease::describe(&mut self.lease, Arc::new(Redacted(sql.clone(), DB::SYNTAX)));
     }
 
     /// Draws the pool's conclusions from a statement's failure, and hands it on.
@@ -47,13 +49,13 @@ impl<DB: Dialect> Loan<DB> {
         match Fault::of::<DB>(&error) {
             Fault::Dead => {
                 self.end(LastUse::Spoilt(Reason::Broken));
-                Lease::note_failure(&self.0);
-                let engine = Engine::of(&self.0);
+                Lease::note_failure(&self.lease);
+                let engine = Engine::of(&self.lease);
                 engine.doubt();
                 engine.note_error(error.to_string());
             }
             Fault::ReadOnly => {
-                let engine = Engine::of(&self.0);
+                let engine = Engine::of(&self.lease);
                 engine.backend().server.failover.saw_read_only();
                 Datasource::refresh_if_demoted(&engine);
             }
@@ -64,9 +66,9 @@ impl<DB: Dialect> Loan<DB> {
 
     /// How long the client lets a statement on the handle run.
     pub(crate) fn statement_limit(&self) -> Option<Duration> {
-        match &self.0.origin {
+        match &self.lease.origin {
             Origin::Own(home) => home.profile().statement_limit,
-            Origin::Adopted { .. } => Engine::backend_of(&self.0)
+            Origin::Adopted { .. } => Engine::backend_of(&self.lease)
                 .server
                 .settings
                 .read()
@@ -76,10 +78,10 @@ impl<DB: Dialect> Loan<DB> {
 
     /// Gives up on a statement that outlasted its limit.
     pub(crate) fn time_out(&mut self) -> Error {
-        if matches!(self.0.origin, Origin::Own(_)) {
+        if matches!(self.lease.origin, Origin::Own(_)) {
             self.end(LastUse::Spoilt(Reason::Cancelled));
         }
-        Lease::note_failure(&self.0);
+        Lease::note_failure(&self.lease);
         Error::Io(io::Error::new(
             io::ErrorKind::TimedOut,
             "the statement outlasted `statement-timeout`",

@@ -110,7 +110,7 @@ impl<DB: Driver> SqlxPool<DB> {
         async move {
             pool.lend(request, patience)
                 .await
-                .map(SqlxConnection)
+                .map(|loan| SqlxConnection { loan })
                 .map_err(convert)
         }
     }
@@ -121,7 +121,7 @@ impl<DB: Driver> SqlxPool<DB> {
         statement: Option<SqlStr>,
     ) -> impl Future<Output = Result<SqlxTransaction<DB>, Error>> + Send + use<DB> {
         let conn = self.connection(request, None, to_sqlx);
-        async move { SqlxTransaction::begin(conn.await?.0, statement).await }
+        async move { SqlxTransaction::begin(conn.await?.loan, statement).await }
     }
 
     pub(crate) async fn lend(
@@ -134,13 +134,16 @@ impl<DB: Driver> SqlxPool<DB> {
             // Boxed, so that sqlx's large future does not weigh on every other pool's calls.
             return Box::pin(adopted::lend(&self.engine, request, patience)).await;
         }
-        self.engine.acquire(request).await.map(Loan)
+        self.engine
+            .acquire(request)
+            .await
+            .map(|lease| Loan { lease })
     }
 }
 
 /// Lends the connection to sqlx's own `Transaction`, and keeps its slot until that is dropped.
 async fn begin_native<DB: Driver>(
-    Loan(mut lease): Loan<DB>,
+    Loan { mut lease }: Loan<DB>,
 ) -> Result<sqlx::Transaction<'static, DB>, Error> {
     let conn = lease
         .conn
@@ -179,7 +182,7 @@ impl<'a, DB: Driver> Acquire<'a> for &'_ SqlxPool<DB> {
     #[track_caller]
     fn begin(self) -> BoxFuture<'a, Result<sqlx::Transaction<'a, DB>, Error>> {
         let conn = SqlxPool::acquire(self);
-        Box::pin(async move { begin_native(conn.await?.0).await })
+        Box::pin(async move { begin_native(conn.await?.loan).await })
     }
 }
 

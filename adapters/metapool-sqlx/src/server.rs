@@ -16,11 +16,12 @@ use crate::driver::{Dialect, Fault};
 use crate::failover::Failover;
 use crate::settings::DatasourceSettings;
 
-/// How long a cancellation keeps its slot. With `cancel-after` it stays under a second.
-const CANCEL_WAIT: Duration = Duration::from_millis(550);
+/// How long an unconfirmed cancellation keeps its slot. Confirming takes milliseconds on a server that
+/// answers, and one that does not would not fill the slot either.
+const CANCEL_WAIT: Duration = Duration::from_secs(2);
 /// How long a cancellation goes on being tried after that.
 const CANCEL_LIMIT: Duration = Duration::from_secs(10);
-const KNOCK_LIMIT: Duration = Duration::from_millis(500);
+const KNOCK_LIMIT: Duration = Duration::from_secs(1);
 
 /// How a connection's last use ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -67,7 +67,11 @@ impl Dialect for MySql {
                 attempt(conn, format!("SET max_execution_time={millis}")).await?;
             }
         }
-        let writable = Self::is_writable(conn).await?;
+        let writable = match Self::is_writable(conn).await {
+            // Something that speaks the protocol without having the variable.
+            Err(error) if Fault::of::<Self>(&error) == Fault::Other => false,
+            result => result?,
+        };
         Ok(Greeting {
             ticket: locked.then_some(lock),
             writable,

@@ -27,7 +27,10 @@ async fn an_abandoned_statement_gives_its_slot_back<DB: Db>() {
     )
     .await;
 
-    assert!(timeout(ms(300), rig.db.execute(DB::ENDLESS)).await.is_err());
+    tokio::select! {
+        _ = rig.db.execute(DB::ENDLESS) => unreachable!("it is endless"),
+        () = eventually("it has been sent", async || !rig.holders().is_empty()) => {}
+    }
     let mut tx = timeout(SLACK, Acquire::begin(&rig.db))
         .await
         .unwrap()

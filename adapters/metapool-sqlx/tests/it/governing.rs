@@ -159,6 +159,8 @@ async fn a_connection_can_be_dropped_anywhere_or_taken_away<DB: Db>() {
     assert_eq!(rig.int("select 1").await, 1);
     DB::raw(&mut mine, "select 1").await.unwrap();
     assert_eq!(rig.db.stats().created, 3);
+    assert_eq!(rig.db.stats().discarded(Reason::Discarded), 1);
+    assert_eq!(rig.metric("datasource.cancels.total").await, 0.0);
 }
 
 async fn connections_made_together_expire_apart<DB: Db>() {

@@ -5,6 +5,7 @@
 mod adopted;
 mod building;
 mod cancellation;
+mod conformance;
 mod credentials;
 mod governing;
 mod isolation;

@@ -109,9 +109,9 @@ async fn a_stop_is_noticed_while_every_connection_is_held<DB: Remote>() {
 async fn a_restart_fails_no_later_query<DB: Remote>() {
     let host = DB::host();
     let rig = Rig::<DB>::start(pool(&DB::url(&host)).min_connections(3)).await;
-    let trust_ends = tokio::time::sleep(ms(700));
     host.restart();
-    trust_ends.await;
+    // A connection is trusted for half a second after it last worked.
+    tokio::time::sleep(ms(600)).await;
     for _ in 0..10 {
         assert_eq!(rig.int("select 1").await, 1);
     }

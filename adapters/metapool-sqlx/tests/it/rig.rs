@@ -90,7 +90,7 @@ macro_rules! db {
 }
 
 macro_rules! remote {
-    ($endless:literal, $open:literal, $demote:literal, $limit:literal) => {
+    ($sessions:literal, $endless:literal, $open:literal, $demote:literal, $limit:literal) => {
         fn url_via(host: &Self::Host, addr: SocketAddr) -> String {
             host.url_via(addr)
         }
@@ -100,7 +100,7 @@ macro_rules! remote {
         }
 
         fn connections(host: &Self::Host) -> usize {
-            host.connections()
+            host.sql($sessions).parse().unwrap()
         }
 
         fn set_password(host: &Self::Host, password: &str) {
@@ -132,6 +132,7 @@ impl Db for Postgres {
 
 impl Remote for Postgres {
     remote!(
+        "select count(*) from pg_stat_activity where usename = 'app'",
         "select count(*) from pg_stat_activity where wait_event = 'PgSleep'",
         "select count(*) from pg_stat_activity where state like 'idle in%'",
         "alter system set default_transaction_read_only = on;select pg_reload_conf()",
@@ -147,6 +148,7 @@ impl Db for MySql {
 
 impl Remote for MySql {
     remote!(
+        "select count(*) from information_schema.processlist where user = 'app' and command != 'Killed'",
         "select count(*) from information_schema.processlist where user = 'app' and info like '%seq_1%'",
         "select count(*) from information_schema.innodb_trx",
         "set global read_only = 1",

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 use metapool_sqlx::SqlxPool;
 use metapool_testkit::eventually;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Executor, Pool, Sqlite};
+use sqlx::{Connection, Executor, Pool, Sqlite};
 
 use crate::rig::{Rig, ms, pool};
 
@@ -87,6 +87,41 @@ async fn the_first_row_of_an_endless_read_comes_at_once() {
     assert_eq!(
         rig.int("with recursive n(i) as (select 1 union all select i + 1 from n) select i from n")
             .await,
+        1
+    );
+}
+
+#[tokio::test]
+async fn a_cancelled_commit_does_not_cost_the_next_borrower_a_rollback() {
+    let rig = Rig::<Sqlite>::with_table(pool("sqlite::memory:").max_connections(1)).await;
+    let mut tx = rig.db.begin().await.unwrap();
+    tx.execute("insert into t values (1)").await.unwrap();
+    let mut commit = Box::pin(tx.commit());
+    let _ = futures_util::poll!(&mut commit);
+    rig.db.native().fetch_one("select id from t").await.unwrap();
+    drop(commit);
+
+    let mut tx = rig.db.begin().await.unwrap();
+    Connection::begin(&mut *tx)
+        .await
+        .unwrap()
+        .execute("insert into t values (2)")
+        .await
+        .unwrap();
+    tx.commit().await.unwrap();
+    assert_eq!(rig.int("select sum(id) from t").await, 1);
+}
+
+/// The macro finds this query described in the crate's `.sqlx` directory.
+#[tokio::test]
+async fn the_checked_query_macro_takes_the_handle() {
+    let rig = Rig::<Sqlite>::start(pool("sqlite::memory:")).await;
+    assert_eq!(
+        sqlx::query!("select 1 as one")
+            .fetch_one(&rig.db)
+            .await
+            .unwrap()
+            .one,
         1
     );
 }

@@ -1,5 +1,7 @@
 //! The datasource beside sqlx's own pool, on real servers.
 
+mod outages;
+
 use std::cell::LazyCell;
 use std::time::Duration;
 
@@ -44,11 +46,8 @@ impl<DB: Driver> Pools<DB> {
         };
         let (default, untested) = runtime.block_on(async {
             manager.start().await.expect("start");
-            tokio::try_join!(
-                options().connect(url),
-                options().test_before_acquire(false).connect(url)
-            )
-            .expect("connect")
+            let untested = options().test_before_acquire(false);
+            tokio::try_join!(options().connect(url), untested.connect(url)).expect("connect")
         });
         Self {
             runtime,
@@ -66,21 +65,34 @@ impl<DB: Driver> Drop for Pools<DB> {
     }
 }
 
+/// Leaves out the first use of each connection, and lengthens a sample that would be over before
+/// the tasks had got into their stride.
+fn steady(tasks: u64, mut run: impl FnMut(u64) -> Duration) -> impl FnMut(u64) -> Duration {
+    run(4 * tasks);
+    move |operations| {
+        let made = operations.max(if tasks == TASKS { 16 * TASKS } else { tasks });
+        run(made).mul_f64(operations as f64 / made as f64)
+    }
+}
+
 /// Times `$work`, with `$db` bound to a clone of `$pool` in each task.
 macro_rules! timed {
     ($pools:expr, $pool:expr, $tasks:expr, |$db:ident| $work:expr) => {
-        |operations| {
-            time_tasks(&$pools.runtime, $tasks, operations, |share| {
-                let $db = $pool.clone();
-                async move {
-                    for _ in 0..share {
-                        let work =
-                            async { Ok::<_, Box<dyn std::error::Error + Send + Sync>>($work) };
-                        work.await.expect("a query failed");
+        steady($tasks, {
+            let (runtime, pool) = (&$pools.runtime, $pool.clone());
+            move |operations| {
+                time_tasks(runtime, $tasks, operations, |share| {
+                    let $db = pool.clone();
+                    async move {
+                        for _ in 0..share {
+                            let work =
+                                async { Ok::<_, Box<dyn std::error::Error + Send + Sync>>($work) };
+                            work.await.expect("a query failed");
+                        }
                     }
-                }
-            })
-        }
+                })
+            }
+        })
     };
 }
 
@@ -145,13 +157,12 @@ macro_rules! other_uses {
                 tx.commit().await?
             }
         );
-        // Both sides read rows with the same code, so this one can only tie.
         compare!(
             $bench,
             concat!($name, " stream of 10,000 rows"),
             $pools,
             2,
-            [(DEFAULT, 0.97)],
+            NEVER_SLOWER,
             |db| {
                 sqlx::query($many_rows)
                     .fetch(&db)
@@ -166,6 +177,7 @@ pub(crate) fn run(bench: &mut Bench) {
     postgres(bench);
     mysql(bench);
     sqlite(bench);
+    outages::run(bench);
 }
 
 fn postgres(bench: &mut Bench) {
@@ -216,15 +228,12 @@ fn deadpool<'a>(pools: &'a Pools<Postgres>, url: &str) -> impl FnMut(u64) -> Dur
         .max_size(CONNECTIONS)
         .build()
         .expect("a pool");
-    move |operations| {
-        let time = timed!(pools, pool, TASKS, |db| {
-            let client = db.get().await?;
-            client
-                .query_one(&client.prepare_cached("select $1::int4").await?, &[&1])
-                .await?
-        });
-        time(operations)
-    }
+    timed!(pools, pool, TASKS, |db| {
+        let client = db.get().await?;
+        client
+            .query_one(&client.prepare_cached("select $1::int4").await?, &[&1])
+            .await?
+    })
 }
 
 fn mysql(bench: &mut Bench) {
