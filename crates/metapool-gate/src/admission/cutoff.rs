@@ -15,9 +15,10 @@ use super::{Core, Layer};
 
 /// Shorter waits are not worth a look.
 const MIN_WAIT: Nanos = 10 * MILLISECOND;
-/// By how many the returns that fit must outnumber those that do not. A failed trial raises it.
+/// By how many the returns that fit must outnumber those that do not.
 const ENOUGH: u32 = 16;
-const MOST_SCEPTICAL: u32 = 8;
+/// After a failed trial, the next waits 16 times its length, doubling up to this many times.
+const DOUBLINGS: u32 = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Cutoff {
@@ -28,6 +29,7 @@ pub(super) struct Cutoff {
     /// The recent holds that were not under suspicion.
     usual_hold: Nanos,
     failed_trials: u32,
+    next_trial: Nanos,
 }
 
 impl Cutoff {
@@ -42,16 +44,25 @@ impl Cutoff {
         }
     }
 
+    /// The queue is empty, so what trials found about the last one no longer holds.
+    #[inline]
+    pub(super) fn drained(&mut self) {
+        if self.failed_trials != 0 {
+            *self = Self::default();
+        }
+    }
+
     fn weigh(&mut self, waited: Nanos, held: Nanos, now: Nanos) -> Option<Nanos> {
         let total = waited + held;
         // Timers fire up to a millisecond late, and later still on a busy machine.
         let slack = 1500 * MICROSECOND + total / 128;
         let same = total.abs_diff(self.total) <= slack;
-        let unusual = held.abs_diff(self.usual_hold) > slack + self.usual_hold / 16;
+        let unusual = held.abs_diff(self.usual_hold) > slack + self.usual_hold / 16
+            || (self.usual_hold >= MILLISECOND && held < self.usual_hold * 3 / 4);
         if same && unusual && waited >= held {
-            self.score += 1;
+            self.score = (self.score + 1).min(2 * ENOUGH);
         } else if self.score > 0 {
-            self.score = (self.score - 1).min(self.score * 7 / 8);
+            self.score = self.score * 7 / 8;
         } else if same {
             self.seen = now;
         } else {
@@ -65,7 +76,8 @@ impl Cutoff {
             (self.total, self.seen) = (total, now);
         }
         // In a batch the total grows with the clock, so it cannot stay put for this long.
-        let hinted = self.score >= ENOUGH << self.failed_trials
+        let hinted = self.score >= ENOUGH
+            && now >= self.next_trial
             && now.saturating_sub(self.seen) >= 12 * slack;
         hinted.then(|| {
             self.score = 0;
@@ -77,6 +89,7 @@ impl Cutoff {
 /// Ends a trial when it is dropped, which also happens if the runtime goes away.
 pub(super) struct Trial<L: Layer> {
     core: Arc<Core<L>>,
+    began: Nanos,
     ends: Nanos,
     gave_up: u64,
 }
@@ -86,6 +99,7 @@ impl<L: Layer> Trial<L> {
     pub(super) fn run(core: Arc<Core<L>>, ends: Nanos, gave_up: u64) {
         let runtime = core.runtime.get().cloned();
         let trial = Self {
+            began: core.clock.now(),
             core,
             ends,
             gave_up,
@@ -101,12 +115,17 @@ impl<L: Layer> Trial<L> {
 
 impl<L: Layer> Drop for Trial<L> {
     fn drop(&mut self) {
+        let now = self.core.clock.now();
         let mut state = self.core.state.lock();
         if state.counts.gave_up() > self.gave_up {
             state.cutoff.failed_trials = 0;
-            state.overload.cut_off(self.core.clock.now());
+            state.overload.cut_off(now);
         } else {
-            state.cutoff.failed_trials = (state.cutoff.failed_trials + 1).min(MOST_SCEPTICAL);
+            let pause = now
+                .saturating_sub(self.began)
+                .saturating_mul(16 << state.cutoff.failed_trials);
+            state.cutoff.next_trial = now.saturating_add(pause);
+            state.cutoff.failed_trials = (state.cutoff.failed_trials + 1).min(DOUBLINGS);
         }
         let withheld = state.withheld.take();
         drop(state);

@@ -151,6 +151,7 @@ impl<L: Layer> Entry<L> {
             Eviction::Surplus
         } else if state.queue.is_empty() {
             state.overload.drained();
+            state.cutoff.drained();
             return state.stack(&core, self);
         } else {
             if let Some((key, weight)) = state.next(now)

@@ -8,8 +8,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::support::{gate, ms, poll, queued};
 
-/// Ten slots, held 50 ms each.
-const CAPACITY: f64 = 200.0;
+/// How long each answer takes, and how callers behave.
+#[derive(Clone, Copy, Debug)]
+struct Work(Duration, Style);
+
+const USUAL: Work = Work(ms(50), Style::Random);
+
+fn capacity(gate: &Gate, hold: Duration) -> f64 {
+    gate.usage().limit as f64 / hold.as_secs_f64()
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Style {
@@ -23,8 +30,14 @@ enum Style {
 
 /// Offers `load` times capacity, from callers who give up after 250 ms. Returns
 /// when the last has arrived; each call yields how long its answer took, if it got one.
-async fn offer(gate: &Gate, load: f64, span: Duration, style: Style) -> JoinSet<Option<Duration>> {
+async fn offer(
+    gate: &Gate,
+    load: f64,
+    span: Duration,
+    Work(hold, style): Work,
+) -> JoinSet<Option<Duration>> {
     let (mut calls, mut random) = (JoinSet::new(), fastrand::Rng::with_seed(1));
+    let capacity = capacity(gate, hold);
     let (mut next, end) = (Instant::now(), Instant::now() + span);
     while next < end {
         sleep_until(next).await;
@@ -33,14 +46,14 @@ async fn offer(gate: &Gate, load: f64, span: Duration, style: Style) -> JoinSet<
         } else {
             -(1.0 - random.f64()).ln()
         };
-        next += Duration::from_secs_f64(gap / (load * CAPACITY));
+        next += Duration::from_secs_f64(gap / (load * capacity));
         let gate = gate.clone();
         calls.spawn(async move {
             let began = Instant::now();
             let call = async {
                 let permit = gate.acquire(Request::new()).await.unwrap();
                 let work = async move {
-                    sleep(ms(50)).await;
+                    sleep(hold).await;
                     drop(permit);
                 };
                 if style == Style::Committed {
@@ -55,17 +68,32 @@ async fn offer(gate: &Gate, load: f64, span: Duration, style: Style) -> JoinSet<
     calls
 }
 
-async fn share_of_capacity(gate: &Gate, load: f64, style: Style) -> f64 {
-    let answers = offer(gate, load, ms(5000), style).await.join_all().await;
-    answers.iter().flatten().count() as f64 / (5.0 * CAPACITY)
+async fn share_of_capacity(gate: &Gate, load: f64, work: Work) -> f64 {
+    let answers = offer(gate, load, ms(5000), work).await.join_all().await;
+    answers.iter().flatten().count() as f64 / (5.0 * capacity(gate, work.0))
 }
 
 #[tokio::test(start_paused = true)]
 async fn goodput_stays_near_capacity_at_any_overload() {
     for load in [1.5, 2.0, 3.0, 10.0] {
         for style in [Style::Random, Style::Even, Style::Committed] {
-            let share = share_of_capacity(&gate(GateConfig::new(10)), load, style).await;
+            let share =
+                share_of_capacity(&gate(GateConfig::new(10)), load, Work(ms(50), style)).await;
             assert!(share >= 0.95, "{share} of capacity at {load}x, {style:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn goodput_holds_for_other_sizes_and_lengths_of_work() {
+    for (limit, hold) in [(1, 2), (4, 5), (2, 10), (1, 25), (50, 100)] {
+        for (load, style) in [(2.0, Style::Random), (2.0, Style::Even), (3.0, Style::Even)] {
+            let share =
+                share_of_capacity(&gate(GateConfig::new(limit)), load, Work(ms(hold), style)).await;
+            assert!(
+                share >= 0.9,
+                "{share} of {limit} x {hold} ms at {load}x, {style:?}"
+            );
         }
     }
 }
@@ -74,7 +102,7 @@ async fn goodput_stays_near_capacity_at_any_overload() {
 async fn a_pinned_order_stays_first_come_even_though_goodput_collapses() {
     let mut config = GateConfig::new(10);
     config.queue_order = QueueOrder::Fifo;
-    let share = share_of_capacity(&gate(config), 3.0, Style::Random).await;
+    let share = share_of_capacity(&gate(config), 3.0, USUAL).await;
     assert!(share < 0.2, "{share} of capacity");
 }
 
@@ -100,12 +128,9 @@ async fn a_batch_in_which_nobody_gives_up_is_served_strictly_in_order() {
 #[tokio::test(start_paused = true)]
 async fn it_is_back_to_normal_within_a_second_of_the_overload() {
     let gate = gate(GateConfig::new(10));
-    let _overload = offer(&gate, 10.0, ms(2000), Style::Random).await;
-    let _easing = offer(&gate, 0.3, ms(500), Style::Random).await;
-    let answers = offer(&gate, 0.3, ms(400), Style::Random)
-        .await
-        .join_all()
-        .await;
+    let _overload = offer(&gate, 10.0, ms(2000), USUAL).await;
+    let _easing = offer(&gate, 0.3, ms(500), USUAL).await;
+    let answers = offer(&gate, 0.3, ms(400), USUAL).await.join_all().await;
     assert!(
         answers
             .iter()
