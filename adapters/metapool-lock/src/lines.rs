@@ -34,8 +34,8 @@ struct All {
 struct Line {
     /// By arrival. It is never empty.
     waiters: BTreeMap<u64, Arc<Waiter>>,
-    /// The offers heard of, by which an answer can tell that it has been overtaken.
-    offers: u64,
+    /// When the latest notice said to ask again. By it an answer can tell that it was overtaken.
+    announced: Option<Instant>,
     /// When to prod. The timer starts with the first refusal, and ends when this is dropped.
     prod_at: Option<watch::Sender<Instant>>,
 }
@@ -81,18 +81,18 @@ impl Lines {
         self.0.lock().by_owner.len()
     }
 
-    pub(crate) fn offered(&self, key: &str, owner: LockOwner) {
-        let mut all = self.0.lock();
-        if let Some(waiter) = all.by_owner.get(&owner) {
+    pub(crate) fn offered(&self, owner: LockOwner) {
+        if let Some(waiter) = self.0.lock().by_owner.get(&owner) {
             waiter.bell.notify_one();
         }
-        if let Some(line) = all.lines.get_mut(key) {
-            line.offers += 1;
-            if let Some(prod_at) = &line.prod_at {
-                let lapses = Instant::now() + LockTurn::OFFER;
-                // A timer that is early puts itself right, so it is woken only if it would be late.
-                prod_at.send_if_modified(|at| std::mem::replace(at, lapses) > lapses);
-            }
+    }
+
+    pub(crate) fn moved(&self, key: &str, ask_at: Instant) {
+        if let Some(line) = self.0.lock().lines.get_mut(key) {
+            line.announced = Some(ask_at);
+            line.prod_at
+                .as_ref()
+                .inspect(|prod_at| reschedule(prod_at, ask_at));
         }
     }
 
@@ -114,6 +114,11 @@ impl Lines {
             }
         }
     }
+}
+
+/// A timer that is early puts itself right, so it is woken only if it would be late.
+fn reschedule(prod_at: &watch::Sender<Instant>, to: Instant) {
+    prod_at.send_if_modified(|at| std::mem::replace(at, to) > to);
 }
 
 impl Line {
@@ -156,16 +161,16 @@ impl Place {
     }
 
     pub(crate) fn begin_question(&self) -> Question<'_> {
-        let offers = self
+        let announced = self
             .lines
             .0
             .lock()
             .lines
             .get(&self.key)
-            .map_or(0, |line| line.offers);
+            .and_then(|line| line.announced);
         Question {
             place: self,
-            offers,
+            announced,
             prodded: self.waiter.prodded.swap(false, Relaxed),
         }
     }
@@ -188,7 +193,7 @@ impl Drop for Place {
 /// so may the others, and they are all woken.
 pub(crate) struct Question<'a> {
     place: &'a Place,
-    offers: u64,
+    announced: Option<Instant>,
     prodded: bool,
 }
 
@@ -211,11 +216,11 @@ impl Question<'_> {
         if self.prodded && !was_in_line {
             line.wake_all();
         }
-        if line.offers != self.offers {
-            ask_at = ask_at.min(Instant::now() + LockTurn::OFFER);
+        if line.announced != self.announced {
+            ask_at = line.announced.map_or(ask_at, |at| at.min(ask_at));
         }
         if let Some(prod_at) = &line.prod_at {
-            prod_at.send_if_modified(|at| std::mem::replace(at, ask_at) > ask_at);
+            reschedule(prod_at, ask_at);
         } else {
             let (sender, receiver) = watch::channel(ask_at);
             line.prod_at = Some(sender);

@@ -68,7 +68,11 @@ impl ProcessStore {
         }
         drop(guard);
         if let Some(owner) = offered {
-            (self.notices)(LockNotice::Offered { key, owner });
+            (self.notices)(LockNotice::Moved {
+                key,
+                ask_again_in: LockTurn::OFFER,
+            });
+            (self.notices)(LockNotice::Offered(owner));
         }
         outcome
     }

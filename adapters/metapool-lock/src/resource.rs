@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use metapool_core::{
     Abandoned, BoxError, Context, Deadline, DistributedLock, Error, Health, Holder, Links, Live,
     LockBackend, LockNotice, LockNotices, LockOptions, LockStore, LockStoreError, ManagedLifecycle,
-    ManagedResource, Metrics, MetricsSource, Occupy, Slot, Tier, Tunable, one_line,
+    ManagedResource, Metrics, MetricsSource, Occupy, Slot, Tier, Tunable, instant_after, one_line,
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -77,7 +77,10 @@ impl LockResource {
             Arc::clone(&self.shared.doubt),
         );
         let notices: LockNotices = Arc::new(move |notice| match notice {
-            LockNotice::Offered { key, owner } => lines.offered(key, owner),
+            LockNotice::Offered(owner) => lines.offered(owner),
+            LockNotice::Moved { key, ask_again_in } => {
+                lines.moved(key, instant_after(ask_again_in))
+            }
             LockNotice::Reset => {
                 lines.wake_all();
                 doubt.notify_one();

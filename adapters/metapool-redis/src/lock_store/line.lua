@@ -7,33 +7,43 @@
 --
 -- A member of the line is a session (16 hex digits) and then an owner. Its score is its ticket,
 -- or 0 once it has been offered the key.
-local held, line = KEYS[1], KEYS[2]
-local owner, channel = ARGV[1], string.sub(ARGV[2], 1, -18)
-local OFFER_MS = 1000
--- Waiters ask again when they were told to. A line that outlasts that by this much is dead.
-local LINE_SLACK_MS = 5000
+--
+-- Constant arguments are strings, as Redis is slow to format a number.
+local held, line, owner = KEYS[1], KEYS[2], ARGV[1]
+local OFFER_MS, WATCH_MS, SLACK_MS = '1000', 1300, 5000
+
+-- The time within which every waiting session will ask again. The line's expiry records it, and
+-- a line that outlasts it by the slack is dead.
+local function horizon()
+  return redis.call('PTTL', line) - SLACK_MS
+end
 
 -- Offers the free key to the first live waiter. False if there is none ahead of `caller`.
 local function offer(caller)
+  local channel = string.sub(ARGV[2], 1, -18)
   while true do
-    local first = redis.call('ZRANGE', line, 0, 0, 'WITHSCORES')
-    local member = first[1]
+    local member = redis.call('ZRANGE', line, '0', '0')[1]
     if not member or member == caller then
       return false
     end
     local session, waiter = string.sub(member, 1, 16), string.sub(member, 17)
     local inbox = channel .. ':' .. session
-    if first[2] ~= '0' and redis.call('PUBSUB', 'NUMSUB', inbox)[2] > 0 then
+    local first_offer = redis.call('ZADD', line, 'CH', '0', member) == 1
+    if first_offer and redis.call('PUBLISH', inbox, waiter) > 0 then
       redis.call('RPUSH', held, '?' .. waiter)
       redis.call('PEXPIRE', held, OFFER_MS)
-      redis.call('ZADD', line, 0, member)
-      redis.call('PEXPIRE', line, OFFER_MS + LINE_SLACK_MS)
-      redis.call('PUBLISH', channel, waiter .. held)
+      -- The others must look in soon after this offer could lapse. In a line that moves fast, one
+      -- message to all of them covers many offers.
+      local within = horizon()
+      if within < tonumber(OFFER_MS) or within > WATCH_MS then
+        redis.call('PEXPIRE', line, WATCH_MS + SLACK_MS)
+        redis.call('PUBLISH', channel, WATCH_MS .. ' ' .. held)
+      end
       return true
     end
     -- The session is gone, or let an offer lapse. All its waiters go, so that it costs the rest
     -- one offer at most. If it lives, they come back with their tickets.
-    for _, other in ipairs(redis.call('ZRANGE', line, 0, -1)) do
+    for _, other in ipairs(redis.call('ZRANGE', line, '0', '-1')) do
       if string.sub(other, 1, 16) == session then
         redis.call('ZREM', line, other)
       end

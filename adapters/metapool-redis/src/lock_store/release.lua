@@ -1,5 +1,5 @@
 -- Gives up the owner's lock, offer or place in line. Returns 1 if it had the lock.
-local holder = redis.call('LINDEX', held, 0)
+local holder = redis.call('LINDEX', held, '0')
 if holder == '+' .. owner or holder == owner then
   redis.call('DEL', held)
   offer()

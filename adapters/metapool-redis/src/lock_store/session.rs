@@ -3,6 +3,7 @@
 use std::{
     hash::{BuildHasher, RandomState},
     sync::Arc,
+    time::Duration,
 };
 
 use metapool_core::{LockNotice, LockNotices, LockOwner};
@@ -12,10 +13,10 @@ use tokio::time::Instant;
 use crate::connection::{Connection, Link, Listener};
 
 pub(super) struct Session {
-    /// Carries every offer under the prefix, as the owner and then the Redis key.
+    /// Tells all the sessions of a line that has moved: when to ask again, a space, and the key.
     channel: String,
-    /// The channel and the session's 16 hex digits. It carries resets.
-    /// Being subscribed to it is also its sign of life.
+    /// The channel and the session's 16 hex digits. It carries the owner that has an offer, or
+    /// nothing for a reset. Being subscribed to it is also its sign of life.
     pub(super) inbox: String,
     held: String,
     connection: Arc<Connection>,
@@ -32,7 +33,7 @@ impl Session {
         // Keyed from the operating system's randomness.
         let id = format!("{:016x}", RandomState::new().hash_one(root));
         // Channels, unlike keys, are shared by all the databases of a server.
-        let channel = format!("{root}:offers:{}", connection.db());
+        let channel = format!("{root}:notices:{}", connection.db());
         let inbox = format!("{channel}:{id}");
         let session = Arc::new(Self {
             channel,
@@ -56,24 +57,28 @@ impl Session {
             .await
     }
 
-    fn offer<'a>(&self, payload: &'a [u8]) -> Option<LockNotice<'a>> {
-        let (owner, key) = str::from_utf8(payload).ok()?.split_at_checked(32)?;
-        let owner = LockOwner(u128::from_str_radix(owner, 16).ok()?);
-        Some(LockNotice::Offered {
-            key: key.strip_prefix(&self.held)?,
-            owner,
-        })
+    fn notice<'a>(&self, channel: &[u8], payload: &'a [u8]) -> Option<LockNotice<'a>> {
+        let payload = str::from_utf8(payload).ok()?;
+        if channel == self.inbox.as_bytes() {
+            let owner = u128::from_str_radix(payload, 16).map(LockOwner);
+            Some(owner.map_or(LockNotice::Reset, LockNotice::Offered))
+        } else if channel == self.channel.as_bytes() {
+            let (millis, key) = payload.split_once(' ')?;
+            let ask_again_in = Duration::from_millis(millis.parse().ok()?);
+            Some(LockNotice::Moved {
+                key: key.strip_prefix(&self.held)?,
+                ask_again_in,
+            })
+        } else {
+            None
+        }
     }
 }
 
 impl Listener for Session {
     fn message(&self, channel: &[u8], payload: &[u8]) {
-        if channel == self.inbox.as_bytes() {
-            (self.notices)(LockNotice::Reset);
-        } else if channel == self.channel.as_bytes()
-            && let Some(offer) = self.offer(payload)
-        {
-            (self.notices)(offer);
+        if let Some(notice) = self.notice(channel, payload) {
+            (self.notices)(notice);
         }
     }
 

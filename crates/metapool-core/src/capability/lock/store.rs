@@ -88,12 +88,14 @@ pub enum LockAnswer {
 /// What a store tells its waiters. A notice only prompts a question, so a stray one is harmless.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockNotice<'a> {
-    /// A key was offered to a waiter, in this process or another.
-    Offered {
-        /// The key.
+    /// This waiter has been offered its key.
+    Offered(LockOwner),
+    /// A line has moved, which replaces what its waiters were told about asking again.
+    Moved {
+        /// The line's key.
         key: &'a str,
-        /// The waiter.
-        owner: LockOwner,
+        /// As in [`LockAnswer::Refused`].
+        ask_again_in: Duration,
     },
     /// Notices or places in line may have been lost: every waiter should ask again.
     Reset,
