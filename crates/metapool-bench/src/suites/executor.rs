@@ -157,20 +157,27 @@ fn async_jobs(bench: &mut Bench, runtime: &Runtime) {
         let Some(case) = bench.case(name) else {
             continue;
         };
-        let ours = start(runtime, AsyncExecutor::builder("bench").build());
-        case.measured(Role::Ours, "metapool", || {
-            per_job!(runtime, JOBS, batch, ours.handle, |jobs, n| jobs
+        let builder = || AsyncExecutor::builder("bench");
+        // Like its peer's, its queue holds the whole batch.
+        let ours = start(runtime, builder().queue_capacity(JOBS as usize).build());
+        let defaults = start(runtime, builder().build());
+        let cost = |executor: &AsyncExecutor| {
+            per_job!(runtime, JOBS, batch, executor, |jobs, n| jobs
                 .submit(async move { n + 1 })
                 .await
                 .expect("room"))
-        })
-        .measured(Role::Peer, "tokio::spawn", || {
-            per_job!(runtime, JOBS, batch, (), |(), n| tokio::spawn(async move {
-                n + 1
-            }))
-        })
-        .target(Target::CostsAtMost(1.3))
-        .run();
+        };
+        case.measured(Role::Ours, "metapool", || cost(&ours.handle))
+            .measured(Role::Reference, "metapool, default queue", || {
+                cost(&defaults.handle)
+            })
+            .measured(Role::Peer, "tokio::spawn", || {
+                per_job!(runtime, JOBS, batch, (), |(), n| tokio::spawn(async move {
+                    n + 1
+                }))
+            })
+            .target(Target::CostsAtMost(1.3))
+            .run();
     }
 }
 
