@@ -5,6 +5,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ pub(crate) struct Adopted<M: Manager> {
     pub(crate) pool: Pool<M>,
     /// Held from giving an object back until it is out again, so that our slots never swap objects.
     turn: Mutex<()>,
+    /// A resource that was only built, as a reload does to check a file, must leave the pool alone.
+    started: AtomicBool,
 }
 
 impl<M: Manager> Adopted<M> {
@@ -25,6 +28,7 @@ impl<M: Manager> Adopted<M> {
         Self {
             pool,
             turn: Mutex::new(()),
+            started: AtomicBool::new(false),
         }
     }
 
@@ -33,6 +37,7 @@ impl<M: Manager> Adopted<M> {
         &self,
         into_error: fn(M::Error) -> BoxError,
     ) -> Result<Object<M>, BoxError> {
+        self.started.store(true, Relaxed);
         self.exchange(None, None)
             .await
             .map_err(|error| cause(error, into_error))
@@ -76,6 +81,14 @@ impl<M: Manager> Adopted<M> {
             let _turn = self.turn.lock();
             self.pool.retain(|_, _| false)
         };
+    }
+
+    pub(crate) fn close(&self) {
+        if self.started.load(Relaxed) {
+            self.pool.close();
+            // deadpool keeps an object that had just been returned to a waiter.
+            self.close_idle();
+        }
     }
 
     /// Whether someone waits on the pool itself, for an object that may be idle in the engine.

@@ -16,7 +16,7 @@ pub(crate) struct Objects<M: Manager> {
 
 pub(crate) enum Source<M: Manager> {
     Manager(Arc<M>),
-    Pool(Arc<Adopted<M>>),
+    Pool(Adopted<M>),
 }
 
 /// What the engine keeps in a slot.
@@ -105,8 +105,7 @@ impl<M: Manager + 'static> Backend for Objects<M> {
 
     fn on_close(&self) {
         if let Some(adopted) = self.adopted() {
-            adopted.pool.close();
-            adopted.close_idle();
+            adopted.close();
         }
     }
 }
@@ -115,7 +114,7 @@ impl<M: Manager> Clone for Objects<M> {
     fn clone(&self) -> Self {
         let source = match &self.source {
             Source::Manager(manager) => Source::Manager(manager.clone()),
-            Source::Pool(adopted) => Source::Pool(adopted.clone()),
+            Source::Pool(adopted) => Source::Pool(Adopted::new(&adopted.pool)),
         };
         Self {
             source,

@@ -54,7 +54,7 @@ impl<M: Manager> Deadpool<M> {
     where
         M::Error: Into<BoxError>,
     {
-        let source = Source::Pool(Arc::new(Adopted::new(&pool)));
+        let source = Source::Pool(Adopted::new(&pool));
         let builder = DeadpoolBuilder::new(
             name.into(),
             Objects {

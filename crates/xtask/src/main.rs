@@ -22,6 +22,8 @@ enum Task {
     Lint,
     /// Run every test, installing the server programs that are missing
     Test,
+    /// Only install the programs that the tests need
+    Setup,
     /// Build each feature of the facade alone, and check that it brings in no other backend
     Features,
     /// Check licences, unused dependencies and the oldest Rust version
@@ -40,6 +42,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Lint => suite::lint(),
         Task::Test => suite::test(),
+        Task::Setup => programs::ensure(programs::ALL),
         Task::Features => features::check(),
         Task::Deps => dependencies::check(),
         Task::Outside => outside::check(),

@@ -80,6 +80,6 @@ async fn a_wrong_password_fails_start_and_is_not_shown() {
     let manager = ResourceManager::new();
     let pool = manager.register(builder.build().unwrap()).unwrap();
     let error = manager.start().await.unwrap_err().to_string();
-    assert!(error.to_lowercase().contains("authentication"), "{error}");
+    assert!(error.contains("WRONGPASS"), "{error}");
     assert!(!format!("{shown} {pool:?} {error}").contains(PASSWORD));
 }

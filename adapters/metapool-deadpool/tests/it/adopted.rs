@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use deadpool::managed::{Hook, HookError, Pool, PoolBuilder};
-use metapool_core::{ResourceManager, Tune};
+use metapool_core::{Declaration, ResourceManager, Tune};
 use metapool_deadpool::{Deadpool, DeadpoolObject};
 use metapool_testkit::conformance;
 use tokio::task::{JoinSet, yield_now};
@@ -155,4 +155,17 @@ async fn no_object_survives_a_refresh_under_load() {
         tokio::join!(biased; borrow(100), async { manager.refresh("pool", "test").await.unwrap() });
         assert!(borrow(10).await > old);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_declaration_that_is_built_and_dropped_leaves_the_running_pool_alone() {
+    let maker = Deadpool::adopt("", raw(16).build().unwrap()).into_maker();
+    let build = || Declaration::new("pool").build(&maker).unwrap();
+    let manager = ResourceManager::new();
+    manager.register_any(build()).unwrap();
+    manager.start().await.unwrap();
+    drop(build());
+    let pool: Deadpool<Fake> = manager.get("pool").unwrap();
+    let both = tokio::try_join!(pool.acquire(), pool.acquire()).unwrap();
+    assert_eq!(both.0.id() + both.1.id(), 3);
 }

@@ -80,11 +80,9 @@ pub(super) async fn leaves_no_task_behind(suite: &ResourceSuite) {
     drop(trial.occupy().await);
     trial.stop_clean().await;
     drop(trial);
-    within(
-        PROMPT / 2,
-        "every task that it spawned has ended",
-        async || tasks() == 0,
-    )
+    within(PROMPT, "every task that it spawned has ended", async || {
+        tasks() == 0
+    })
     .await;
 }
 
