@@ -11,7 +11,7 @@ use super::rate::nanos;
 pub(crate) enum Clock {
     /// The system's monotonic clock, which tokio can pause in tests. governor's default reads the
     /// processor's counter instead, which steps back on some machines.
-    Monotonic(Instant),
+    Monotonic(std::time::Instant),
     Custom {
         read: Box<dyn Fn() -> Duration + Send + Sync>,
         latest: AtomicU64,
@@ -20,7 +20,7 @@ pub(crate) enum Clock {
 
 impl Clock {
     pub(crate) fn monotonic() -> Self {
-        Self::Monotonic(Instant::now())
+        Self::Monotonic(Instant::now().into_std())
     }
 
     pub(crate) fn custom(read: impl Fn() -> Duration + Send + Sync + 'static) -> Self {
@@ -34,7 +34,9 @@ impl Clock {
     pub(super) fn now(&self) -> u64 {
         match self {
             // A process does not run for the 584 years that would overflow this.
-            Self::Monotonic(start) => start.elapsed().as_nanos() as u64,
+            Self::Monotonic(start) => {
+                Instant::now().into_std().duration_since(*start).as_nanos() as u64
+            }
             Self::Custom { read, latest } => {
                 let now = nanos(read());
                 latest.fetch_max(now, Relaxed).max(now)

@@ -94,8 +94,8 @@ impl Engine {
 
     #[inline(always)]
     fn take_unlocked(&self, local: &Local, permits: NonZeroU32) -> Option<Result<(), Refusal>> {
-        let now = self.clock.now();
         let (version, rate) = &*local.rate.borrow();
+        let now = self.clock.now();
         let mut full_at = self.full_at.load(Acquire);
         loop {
             // Read after `full_at`: a value written by a tune brings that tune's version with it.

@@ -25,10 +25,14 @@ pub(crate) fn run(bench: &mut Bench) {
             // On the heap like ours, where a service would keep it.
             let raw = Box::new(RateLimiter::direct_with_clock(quota(rate), MonotonicClock));
             assert!(ours.check().is_ok() && raw.check().is_ok());
-            case.ours("metapool", |n| time_threads(threads, n, || ours.check()))
-                .peer("governor", |n| time_threads(threads, n, || raw.check()))
-                .target(Target::CostsAtMost(target))
-                .run();
+            case.ours("metapool", |n| {
+                time_threads(threads, n, || keep(ours.check()))
+            })
+            .peer("governor", |n| {
+                time_threads(threads, n, || keep(raw.check()))
+            })
+            .target(Target::CostsAtMost(target))
+            .run();
             assert_eq!(
                 [ours.check().is_ok(), raw.check().is_ok()],
                 [rate == OPEN; 2]
@@ -49,6 +53,13 @@ pub(crate) fn run(bench: &mut Bench) {
         })
         .run();
     }
+}
+
+/// Has a decision built in full, and read in place as a caller reads it. Moving it through
+/// `black_box` would time a copy, and a stall whenever the call was not inlined.
+#[inline(always)]
+fn keep<T>(decision: T) {
+    std::hint::black_box(&decision);
 }
 
 fn started(
