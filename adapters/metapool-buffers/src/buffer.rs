@@ -7,7 +7,7 @@ use std::{fmt, io};
 use bytes::{BufMut, Bytes};
 use metapool_gate::Permit;
 
-use crate::store::{Block, Store};
+use crate::shard::{Block, Shard};
 
 /// A byte buffer on loan from a [`BufferPool`](crate::BufferPool). Dropping it gives it back.
 ///
@@ -16,7 +16,7 @@ use crate::store::{Block, Store};
 #[must_use = "dropping a buffer gives it back"]
 pub struct Buffer {
     pub(crate) block: Block,
-    pub(crate) store: Arc<Store>,
+    pub(crate) home: Arc<Shard>,
     /// Dropped after the block is back on its shelf, so that the next caller finds it there.
     pub(crate) permit: Permit,
 }
@@ -143,7 +143,7 @@ impl io::Write for Buffer {
 impl Drop for Buffer {
     #[inline]
     fn drop(&mut self) {
-        self.store.give_back(std::mem::take(&mut self.block));
+        self.home.give_back(std::mem::take(&mut self.block));
     }
 }
 

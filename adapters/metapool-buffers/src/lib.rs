@@ -29,6 +29,7 @@ mod factory;
 mod pool;
 mod resource;
 mod settings;
+mod shard;
 mod store;
 
 pub use buffer::{Buffer, BufferFull};

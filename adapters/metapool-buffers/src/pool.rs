@@ -95,9 +95,9 @@ impl BufferPool {
     #[inline]
     fn lend(&self, size: usize, permit: Permit) -> Outcome {
         match self.store.take(size) {
-            Some(block) => Ok(Buffer {
+            Some((block, home)) => Ok(Buffer {
                 block,
-                store: self.store.clone(),
+                home,
                 permit,
             }),
             None => Err(self.too_large(format!("the system cannot allocate {size} bytes"))),
