@@ -71,7 +71,9 @@ impl Family<'_> {
                     let mut count = 0_u64;
                     for (bound, within) in bounds.iter().zip(seen.buckets) {
                         count = count.saturating_add(within);
-                        writeln!(out, "{bucket}{bound}\"}} {count}")?;
+                        // Most of a scrape is these lines, so only the count is formatted.
+                        out.extend([&*bucket, bound, "\"} "]);
+                        writeln!(out, "{count}")?;
                     }
                     writeln!(out, "{name}_sum{{{labels}}} {}", seen.sum.as_secs_f64())?;
                     writeln!(out, "{name}_count{{{labels}}} {count}")?;

@@ -1,17 +1,49 @@
 //! What a reader may see.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use axum::Json;
 use metapool_core::metrics::Figure;
-use metapool_core::{AuditEntry, Finding, Holder, Metrics, ResourceView, Setting, Value, Values};
+use metapool_core::{
+    AuditEntry, Finding, Health, Holder, Metrics, Origin, ResourceView, Setting, State, Value,
+    Values,
+};
+use serde::Serialize;
 use serde_json::json;
 
 use super::{Named, Reader};
 use crate::problem::Problem;
 
-pub(super) async fn resources(Reader(manager): Reader) -> Json<Vec<Value>> {
+#[derive(Serialize)]
+pub(super) struct Described {
+    name: String,
+    r#type: String,
+    state: State,
+    health: Health,
+    version: u64,
+    capacity: Option<&'static str>,
+    refreshable: bool,
+    stats: Values,
+    settings: BTreeMap<String, Shown>,
+}
+
+#[derive(Serialize)]
+struct Shown {
+    value: Value,
+    declared: Value,
+    origin: Origin,
+    tunable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    min: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_in_seconds: Option<f64>,
+    doc: String,
+}
+
+pub(super) async fn resources(Reader(manager): Reader) -> Json<Vec<Described>> {
     let figures: HashMap<_, _> = manager
         .metrics()
         .await
@@ -24,7 +56,7 @@ pub(super) async fn resources(Reader(manager): Reader) -> Json<Vec<Value>> {
         manager
             .resources()
             .iter()
-            .map(|view| describe(view, figures.get(view.name()).unwrap_or(&none)))
+            .map(|view| Described::new(view, figures.get(view.name()).unwrap_or(&none)))
             .collect(),
     )
 }
@@ -32,9 +64,9 @@ pub(super) async fn resources(Reader(manager): Reader) -> Json<Vec<Value>> {
 pub(super) async fn resource(
     Reader(manager): Reader,
     Named { name }: Named,
-) -> Result<Json<Value>, Problem> {
+) -> Result<Json<Described>, Problem> {
     let metrics = manager.metrics_of(&name).await?;
-    Ok(Json(describe(&manager.resource(&name)?, &metrics)))
+    Ok(Json(Described::new(&manager.resource(&name)?, &metrics)))
 }
 
 pub(super) async fn holders(
@@ -59,22 +91,22 @@ pub(super) async fn diagnosis(Reader(manager): Reader) -> Json<Vec<Finding>> {
     Json(manager.diagnosis().await)
 }
 
-fn describe(view: &ResourceView, metrics: &Metrics) -> Value {
-    // The version first: if a tune comes in between, an edit of these values is refused as stale
-    // rather than let through on the strength of values that its author never saw.
-    let version = view.version();
-    let mut resource = json!({
-        "name": view.name(),
-        "type": view.resource_type(),
-        "state": view.state(),
-        "health": view.health(),
-        "version": version,
-        "capacity": view.capacity_key(),
-        "refreshable": view.can_refresh(),
-    });
-    resource["stats"] = stats(metrics).into();
-    resource["settings"] = view.settings().into_iter().map(setting).collect();
-    resource
+impl Described {
+    fn new(view: &ResourceView, metrics: &Metrics) -> Self {
+        Self {
+            name: view.name().to_owned(),
+            r#type: view.resource_type().to_owned(),
+            state: view.state(),
+            health: view.health(),
+            // Before the settings: if a tune comes in between, an edit is then refused as stale,
+            // rather than let through on the strength of values that its author never saw.
+            version: view.version(),
+            capacity: view.capacity_key(),
+            refreshable: view.can_refresh(),
+            stats: stats(metrics),
+            settings: view.settings().into_iter().map(setting).collect(),
+        }
+    }
 }
 
 /// Each series under its dotted name, summed over its labels; a histogram as its count and sum.
@@ -105,28 +137,33 @@ fn number(value: f64) -> Value {
     }
 }
 
-fn setting(setting: Setting) -> (String, Value) {
+fn setting(setting: Setting) -> (String, Shown) {
     let Setting {
         key,
         doc,
         value,
         declared,
         origin,
-        tunable,
+        tunable: bounds,
         expires_in,
         ..
     } = setting;
-    let mut shown = json!({ "value": value, "declared": declared, "origin": origin, "tunable": tunable.is_some(), "doc": doc });
-    let (min, max) = tunable
-        .map(|bounds| (bounds.min, bounds.max))
-        .unwrap_or_default();
-    let expiry = expires_in.map(|left| left.as_secs_f64().into());
-    for (name, value) in [("min", min), ("max", max), ("expires_in_seconds", expiry)] {
-        if let Some(value) = value {
-            shown[name] = value;
-        }
-    }
-    (key, shown)
+    let tunable = bounds.is_some();
+    let (min, max) = bounds.map(|it| (it.min, it.max)).unwrap_or_default();
+    let expires_in_seconds = expires_in.map(|left| left.as_secs_f64());
+    (
+        key,
+        Shown {
+            value,
+            declared,
+            origin,
+            tunable,
+            min,
+            max,
+            expires_in_seconds,
+            doc,
+        },
+    )
 }
 
 fn holder(holder: &Holder) -> Value {

@@ -24,6 +24,7 @@ macro_rules! on_both_databases {
 }
 
 mod database;
+mod deploy;
 mod load;
 mod operating;
 mod service;
