@@ -1,7 +1,7 @@
 // Routes are relative to the page, so it works under any prefix, with or without a final slash.
 const BASE = location.origin + location.pathname.replace(/\/?$/, '/');
 const TOKEN_KEY = `metapool token for ${BASE}`;
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 10_000;
 
 class Refusal extends Error {
   constructor(status, detail) {

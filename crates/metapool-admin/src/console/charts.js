@@ -33,9 +33,13 @@ function chartsOf({ stats }) {
   return own.slice(0, MOST_CHARTS).map((key) => {
     const words = key.replace(/^[^.]+\.|\.total$/g, '').replaceAll('.', ' ');
     const title = words.charAt(0).toUpperCase() + words.slice(1);
-    return key.endsWith('.total') ? { title, read: rate(key), format: perSecond } : { title, read: level(key), format: amount };
+    const isCounter = key.endsWith('.total');
+    return isCounter ? { title, read: rate(key), format: perSecond, total: stats[key] } : { title, read: level(key), format: amount };
   });
 }
+
+// The chart in the list: the use of its capacity, or else its busiest counter.
+const headlineOf = (resource) => chartsOf(resource).toSorted((a, b) => (b.total ?? 0) - (a.total ?? 0))[0];
 
 function series(name, read) {
   const points = (histories.get(name) ?? []).map((now, index, all) => [now.at, read(now, all[index - 1])]);
@@ -63,6 +67,9 @@ function plot() {
 }
 
 function showCharts(resource) {
+  const samples = histories.get(resource.name);
+  const covered = Math.max(SHORTEST_WINDOW_MS, samples.at(-1).at - samples[0].at);
+  write($('covered'), chartsOf(resource).length ? `the last ${Math.round(covered / 1000)} s` : '');
   reconcile($('charts'), chartsOf(resource), ({ title }) => `${resource.name}/${title}`, (chart) => {
     const [[svg, draw], figure] = [plot(), element('strong')];
     const caption = element('figcaption', {}, element('small', {}, chart.title), figure);

@@ -17,6 +17,14 @@ function write(node, text, tone) {
   if (tone) node.dataset.tone = tone;
 }
 
+// Like `write`, for the service's sentences, which put keys between backticks.
+function writeSentence(node, text, tone) {
+  if (node.sentence !== text) node.replaceChildren(...text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part)));
+  node.sentence = text;
+  if (tone) node.dataset.tone = tone;
+  return node;
+}
+
 // Gives `parent` a child for each item. Children outlive a poll, and so do focus and typing.
 // `create(item)` returns the child, and optionally a function that brings it up to date.
 function reconcile(parent, items, keyOf, create) {

@@ -5,7 +5,7 @@ let draft = { name: null, edits: new Map(), version: null };
 function startDraft(name) {
   draft = { name, edits: new Map(), version: null };
   $('reason').value = $('ttl').value = $('guard').value = '';
-  write($('outcome'), '');
+  writeSentence($('outcome'), '');
 }
 
 function edit(key, text) {
@@ -13,7 +13,7 @@ function edit(key, text) {
   if (draft.edits.size === 0) draft.version = version;
   if (text === plain(settings[key].value)) draft.edits.delete(key);
   else draft.edits.set(key, text);
-  write($('outcome'), '');
+  writeSentence($('outcome'), '');
 }
 
 function showSettings({ name, settings }) {
@@ -51,7 +51,7 @@ function settingRow([key, { tunable, doc }]) {
 // Asks for a change to the chosen resource, and says how it went with `describe(answer)`.
 async function change(action, body, describe) {
   const asked = draft;
-  const say = (text, tone) => draft.name === asked.name && write($('outcome'), text, tone);
+  const say = (text, tone) => draft.name === asked.name && writeSentence($('outcome'), text, tone);
   try {
     const answer = await ask(resourcePath(asked.name, action), { reason: $('reason').value || undefined, ...body });
     if (!body.dry_run && action !== 'refresh' && draft === asked) startDraft(asked.name);
@@ -67,7 +67,7 @@ async function change(action, body, describe) {
 }
 
 function tune(dryRun) {
-  if (draft.edits.size === 0) return write($('outcome'), 'Change a value first.', 'quiet');
+  if (draft.edits.size === 0) return writeSentence($('outcome'), 'Change a value first.', 'quiet');
   const [ttl, guard] = [$('ttl').value || undefined, $('guard').value || undefined];
   const body = { set: Object.fromEntries(draft.edits), ttl, guard, dry_run: dryRun, if_version: draft.version ?? chosenResource().version };
   const terms = (ttl ? `, for ${ttl}` : '') + (guard ? `, guarded for ${guard}` : '');

@@ -15,14 +15,16 @@ function showFindings(findings) {
   reconcile($('findings'), findings, keyOf, ({ resource, location }) => {
     const [severity, summary, fix] = [tag(), element('span'), element('span')];
     const [evidence, button] = [element('dl'), element('button', { type: 'button' }, 'Preview this tune')];
-    const headline = element('p', {}, severity, element('a', { href: linkTo(resource) }, resource), summary);
+    // A finding may be about the service as a whole.
+    const subject = element('a', resources.some(({ name }) => name === resource) ? { href: linkTo(resource) } : {}, resource);
+    const headline = element('p', {}, severity, subject, summary);
     const cure = element('p', { class: 'quiet' }, fix, ' ', location && code(location));
     const node = element('li', { class: 'card finding' }, element('div', {}, headline, evidence, cure), button);
     return [node, (finding) => {
       node.dataset.tone = finding.severity;
       write(severity, finding.severity, finding.severity);
-      write(summary, finding.summary);
-      write(fix, finding.fix);
+      writeSentence(summary, finding.summary);
+      writeSentence(fix, finding.fix);
       reconcile(evidence, Object.entries(finding.evidence), ([key]) => key, ([key]) => {
         const figure = element('dd');
         const pair = element('div', {}, element('dt', {}, key.replace(/[-_]/g, ' ')), figure);
@@ -45,7 +47,7 @@ function showResources(resources, chosen) {
     const link = element('a', { class: 'resource', href: linkTo(name) }, title, svg, element('div', { class: 'use' }, figure, meter, note));
     return [element('li', {}, link), (resource) => {
       const { health, stats } = resource;
-      const [chart] = chartsOf(resource);
+      const chart = headlineOf(resource);
       const waiting = stats['resource.waiting'] && `${amount(stats['resource.waiting'])} waiting`;
       link.setAttribute('aria-current', name === chosen?.name);
       link.dataset.tone = health.status === 'up' ? 'accent' : health.status;
@@ -64,7 +66,7 @@ function showDetail(resource) {
   write($('name'), resource.name);
   write($('health'), status, status);
   write($('facts'), `${resource.type} · ${resource.state} · version ${resource.version}`);
-  write($('health-reason'), status === 'up' ? '' : reason, status);
+  writeSentence($('health-reason'), status === 'up' ? '' : reason, status);
   $('refresh').hidden = !resource.refreshable;
   $('holding').hidden = !resource.capacity;
   showCharts(resource);
@@ -101,6 +103,6 @@ function showAudit(entries) {
       cell(entry.resource),
       cell(entry.action, ' ', code(describeChanges(entry.changes))),
       cell(entry.reason),
-      cell(tag(entry.outcome, tone), entry.error && element('small', {}, entry.error)))];
+      cell(tag(entry.outcome, tone), entry.error && writeSentence(element('small'), entry.error)))];
   });
 }

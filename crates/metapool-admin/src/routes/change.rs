@@ -41,9 +41,10 @@ impl<F: Form> FromRequest<Endpoint> for Attempt<F> {
         let audited = |problem: &Problem| {
             manager.audit_refusal(F::ACTION, &name, caller.actor(), &problem.detail)
         };
-        // Before the body is read, so that a stranger costs next to nothing.
-        caller.may(Access::Tune).inspect_err(audited)?;
-        let form = body::read(body, F::FIELDS).await.inspect_err(audited)?;
+        // A stranger's body is read too: leaving it would close the connection under a client that
+        // is about to reuse it.
+        let form = body::read(body, F::FIELDS).await;
+        let form = caller.may(Access::Tune).and(form).inspect_err(audited)?;
         Ok(Self {
             manager,
             name,
