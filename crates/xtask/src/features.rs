@@ -15,7 +15,7 @@ const BACKENDS: &[(&str, &[&str])] = &[
     ("bb8", &["bb8"]),
     ("governor", &["governor"]),
     ("redis", &["redis"]),
-    ("figment", &["config"]),
+    ("figment", &["config", "default"]),
     ("axum", &["admin", "tower"]),
 ];
 
