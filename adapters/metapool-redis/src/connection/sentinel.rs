@@ -26,7 +26,7 @@ pub(super) struct Sentinels {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Primary {
     /// Each failover raises it, so the highest is the latest news.
-    epoch: u64,
+    pub(super) epoch: u64,
     pub(super) address: Address,
 }
 
@@ -75,14 +75,18 @@ impl Sentinels {
     }
 
     /// Completes when another server has become the primary. Sentinels that are away change nothing.
-    pub(super) async fn moved_from(&mut self, current: &Primary, connection: &Connection) {
+    pub(super) async fn moved_from(
+        &mut self,
+        current: &Primary,
+        connection: &Connection,
+    ) -> Primary {
         loop {
             sleep(POLL).await;
-            let found = self.primary(connection).await;
-            if found
-                .is_ok_and(|found| found.address != current.address && found.epoch >= current.epoch)
+            if let Ok(found) = self.primary(connection).await
+                && found.address != current.address
+                && found.epoch >= current.epoch
             {
-                return;
+                return found;
             }
         }
     }

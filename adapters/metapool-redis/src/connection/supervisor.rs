@@ -45,9 +45,12 @@ impl Supervisor {
         let outcome = self.dial().await.map(Arc::new);
         match &outcome {
             Ok(link) => self.connection.link_up(link),
-            Err(error) => self
-                .connection
-                .set_trouble(Some(Trouble::Down(error.clone()))),
+            Err(error) => {
+                // Sentinels that were set up afresh count their epochs from 0 again.
+                self.primary = None;
+                self.connection
+                    .set_trouble(Some(Trouble::Down(error.clone())));
+            }
         }
         outcome
     }
@@ -84,7 +87,13 @@ impl Supervisor {
         let settings = &connection.settings;
         let mut target = connection.endpoint.clone();
         if let Some(sentinels) = &mut self.sentinels {
-            let primary = self.primary.insert(sentinels.primary(connection).await?);
+            let found = sentinels.primary(connection).await?;
+            // This time only a stale sentinel may have answered.
+            let known = self
+                .primary
+                .take()
+                .filter(|known| known.epoch > found.epoch);
+            let primary = self.primary.insert(known.unwrap_or(found));
             target = target.at(primary.address.clone());
         }
         if let Some(password) = &settings.password {
@@ -141,7 +150,10 @@ impl Supervisor {
         tokio::select! {
             () = link.closed() => "the connection was closed",
             () = demoted => "the server has become a replica",
-            () = moved => "the sentinels name another primary",
+            primary = moved => {
+                self.primary = Some(primary);
+                "the sentinels name another primary"
+            }
             error = frozen(link, connection) => {
                 connection.set_trouble(Some(Trouble::Down(error)));
                 link.close();

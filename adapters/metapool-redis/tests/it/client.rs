@@ -251,11 +251,7 @@ async fn tls_verifies_the_server() {
 #[ignore = "needs Redis"]
 async fn connects_through_a_unix_socket() {
     let server = Redis::start();
-    let socket = server.command(&["config", "get", "unixsocket"]);
-    let mut node = Node::start(client(&format!(
-        "unix://{}",
-        socket.lines().last().unwrap()
-    )))
-    .await;
+    let socket = server.dir().join("socket");
+    let mut node = Node::start(client(&format!("unix://{}", socket.display()))).await;
     assert_eq!(node.redis.incr("a", 1).await.unwrap(), 1);
 }

@@ -194,7 +194,7 @@ fn belief(handle: &LockHandle) -> (u64, u64) {
 
 /// Reads, adds one and writes, never looking whether it still has the lock: that is the fence's job.
 async fn work(mut wire: Wire, url: &str) {
-    let (_node, locks) = Node::locking(client(url).command_timeout(ms(1000)), lock(LEASE)).await;
+    let (_node, locks) = Node::locking(client(url), lock(LEASE)).await;
     loop {
         let Ok(handle) = locks.acquire("counter").await else {
             continue;

@@ -170,6 +170,7 @@ async fn a_refusal_is_repeated_locally_for_as_many_permits_or_more_until_a_tune(
             .await
             .unwrap();
         limit.acquire(Some("a"), 3, ms(5000)).await.unwrap();
+        node.manager.shutdown().await;
     }
 }
 

@@ -190,8 +190,11 @@ async fn a_failover_that_loses_the_lease_gives_no_second_holder() {
     new.replicate(&old);
     let sentinel = Sentinel::start(&old);
     let client = client(&format!("redis://{}", Sentinel::SERVICE)).sentinels([sentinel.url()]);
-    let (node, locks) = Node::locking(client, lock(ms(3000))).await;
-    let first = locks.acquire("a").await.unwrap();
+    let (node, locks) = Node::locking(client, lock(ms(4000))).await;
+    let first = locks
+        .acquire_with("a", LockOptions::new().fixed_lease(ms(4000)))
+        .await
+        .unwrap();
 
     sentinel.failover();
     old.kill();

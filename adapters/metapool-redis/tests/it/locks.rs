@@ -218,11 +218,17 @@ async fn cancelling_and_aborting_leave_no_keys_and_no_renewals() {
     let server = settled_redis();
     let (node, locks) = Node::locking(client(&server.url()), lock(ms(500))).await;
     let mut random = fastrand::Rng::with_seed(7);
-    for _ in 0..200 {
+    for round in 0..200 {
         let tasks = [(); 2].map(|()| {
             let locks = locks.clone();
             tokio::spawn(async move { locks.run("a", |_| std::future::pending::<()>()).await })
         });
+        if round % 10 == 0 {
+            eventually("one of them holds it", async || {
+                node.metric("locks", "lock.held").await > 0.0
+            })
+            .await;
+        }
         for task in tasks {
             std::thread::sleep(std::time::Duration::from_micros(random.u64(0..1500)));
             task.abort();
@@ -239,7 +245,7 @@ async fn cancelling_and_aborting_leave_no_keys_and_no_renewals() {
         scripts_run(&server) == before
     })
     .await;
-    assert!(node.metric("locks", "lock.acquired.total").await > 0.0);
+
     assert!(node.manager.shutdown().await.is_clean());
 }
 

@@ -121,7 +121,7 @@ pub(crate) fn run(bench: &mut Bench) {
     }
 }
 
-/// Each contender has a connection of its own, as a process would.
+/// Unless its name says otherwise, each contender has a connection of its own, as a process would.
 fn contention(bench: &mut Bench, runtime: &Runtime, server: &Redis) {
     let (_managers, locks): (Vec<_>, Vec<_>) =
         (0..CONTENDERS).map(|_| ours(runtime, server)).unzip();
@@ -131,6 +131,12 @@ fn contention(bench: &mut Bench, runtime: &Runtime, server: &Redis) {
             .collect::<Vec<_>>()
     };
     let mut teams = [
+        (
+            Role::Ours,
+            "metapool, in one process",
+            vec![locks[0].clone(); CONTENDERS],
+            Vec::new(),
+        ),
         (Role::Ours, "metapool", locks, Vec::new()),
         (Role::Peer, "rslock", peers(None), Vec::new()),
         (
