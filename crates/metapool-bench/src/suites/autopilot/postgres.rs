@@ -88,7 +88,8 @@ pub(super) fn run(bench: &mut Bench) {
                 Duration::from_millis(period),
             ))
         };
-        let fixed = [4, 6, 8, 12, 16, 24, 32, 48].map(|limit| run(limit, Auto::Off, 400, 1200));
+        let fixed =
+            [4, 8, 12, 16, 24, 32, 48, LARGEST].map(|limit| run(limit, Auto::Off, 400, 1200));
         let most = fixed
             .iter()
             .map(|it| it.calls_per_second)
