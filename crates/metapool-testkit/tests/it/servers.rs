@@ -10,6 +10,7 @@ use metapool_testkit::{
 /// Whether the server's own client gets through with these arguments.
 fn admitted(client: &str, args: &[&str]) -> bool {
     let output = Command::new(find_program(client).unwrap())
+        .env_clear()
         .args(args)
         .output()
         .unwrap();
