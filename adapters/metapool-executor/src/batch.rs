@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use metapool_core::{JobError, Rejected};
 
+use crate::job::Cell;
 use crate::{Executor, JobHandle, JobOptions, Runs};
 
 impl<K> Executor<K> {
@@ -63,7 +64,11 @@ impl<K> Executor<K> {
                 failures: Vec::new(),
             };
             for job in jobs {
-                let mut submission = pin!(self.engine.submit::<K, J>(job, JobOptions::new(), site));
+                // It is an entrant already, since it may start, in the winner's slot for one,
+                // before its submission has returned.
+                let cell = Cell::<K, J>::new(job, self.engine.capture());
+                let entrant = Entrant(JobHandle::new(cell.clone(), self.engine.clone()));
+                let mut submission = pin!(self.engine.submit_cell(cell, JobOptions::new(), site));
                 // An early winner must not wait for the last job to find room.
                 let step = poll_fn(|cx| match race.poll_winner(cx) {
                     Poll::Ready(Some(winner)) => Poll::Ready(Ok(winner)),
@@ -71,7 +76,7 @@ impl<K> Executor<K> {
                 });
                 match step.await {
                     Ok(winner) => return Ok(winner),
-                    Err(Ok(handle)) => race.running.push(Entrant(handle)),
+                    Err(Ok(_)) => race.running.push(entrant),
                     Err(Err(rejected)) => race.failures.push(Failure::Rejected(rejected)),
                 }
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use metapool_core::{Rejected, SubmitError};
 
 use crate::engine::Engine;
+use crate::ledger::Patience;
 use crate::{JobHandle, JobOptions, Reservation, Runs, Tasks, Threads};
 
 /// Runs futures on tokio, a limited number at a time: `kind: async`. See [`Executor`] for its methods.
@@ -108,13 +109,13 @@ impl<K> Executor<K> {
     }
 
     /// Takes a queue place ahead of time, so that a caller can commit to something knowing that
-    /// its job will be accepted. A full queue is met as by [`submit`](Self::submit), except that
+    /// its job will be run. A full queue is met as by [`submit`](Self::submit), except that
     /// under `caller-runs` it waits.
     ///
     /// Safe to cancel: no place is taken.
     #[track_caller]
     pub fn reserve(&self) -> impl Future<Output = Result<Reservation<K>, SubmitError>> + Send {
-        let place = self.engine.reserve(Location::caller());
+        let place = self.engine.reserve(Location::caller(), Patience::Waits);
         async { place.await.map(Reservation::new) }
     }
 

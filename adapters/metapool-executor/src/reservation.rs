@@ -7,6 +7,7 @@ use metapool_core::{JobContext, JobError, QueuePlace, Work};
 use crate::engine::Withdrawal;
 use crate::job::Cell;
 use crate::kind::Erased;
+use crate::ledger::Place;
 use crate::{JobHandle, Runs};
 
 /// A place in an executor's queue, from [`reserve`](crate::Executor::reserve).
@@ -15,6 +16,8 @@ use crate::{JobHandle, Runs};
 #[must_use = "dropping a reservation gives its place back"]
 pub struct Reservation<K> {
     place: Withdrawal,
+    /// The list that its job will join.
+    queue: Place,
     kind: PhantomData<fn() -> K>,
 }
 
@@ -22,12 +25,22 @@ impl<K> Reservation<K> {
     pub(crate) fn new(place: Withdrawal) -> Self {
         Self {
             place,
+            queue: Place::Promised,
             kind: PhantomData,
         }
     }
 
-    /// Puts `job` in the place. It neither waits nor fails, even during a drain. If the drain's
-    /// deadline has passed, the handle gives [`JobError::Abandoned`].
+    /// For a place that is only the first half of an ordinary submission.
+    pub(crate) fn discardable(self) -> Self {
+        Self {
+            queue: Place::Normal,
+            ..self
+        }
+    }
+
+    /// Puts `job` in the place. It neither waits nor fails, even during a drain, and no rejection
+    /// policy discards the job. If the drain's deadline has passed, the handle gives
+    /// [`JobError::Abandoned`].
     pub fn submit<J: Send + 'static>(self, job: J) -> JobHandle<K::Output>
     where
         K: Runs<J>,
@@ -41,7 +54,9 @@ impl<K> Reservation<K> {
         K: Runs<J>,
     {
         let (cell, engine) = (Cell::<K, J>::new(job, context), self.place.engine.clone());
-        engine.lock().redeem(self.place.ticket, cell.clone());
+        engine
+            .lock()
+            .redeem(self.place.ticket, cell.clone(), self.queue);
         self.place.keep();
         JobHandle::new(cell, engine)
     }

@@ -13,7 +13,7 @@ use tokio::sync::{oneshot, watch};
 use crate::engine::Engine;
 use crate::job::Cell;
 use crate::kind::Erased;
-use crate::ledger::{Place, Site};
+use crate::ledger::{Patience, Place, Site};
 use crate::{Executor, Reservation, Tasks, ThreadPoolSettings, sizing};
 
 pub(crate) const TYPE: &str = "executor";
@@ -195,9 +195,13 @@ impl Occupy for Managed {
 #[async_trait]
 impl ManagedExecutor for Executor<Erased> {
     async fn reserve_for(&self, caller: Site) -> Result<Box<dyn QueuePlace>, SubmitError> {
-        Ok(Box::new(Reservation::<Erased>::new(
-            self.engine.reserve(caller).await?,
-        )))
+        let place = self.engine.reserve(caller, Patience::Waits).await?;
+        Ok(Box::new(Reservation::<Erased>::new(place).discardable()))
+    }
+
+    async fn wait_for_place(&self, caller: Site) -> Result<Box<dyn QueuePlace>, SubmitError> {
+        let place = self.engine.reserve(caller, Patience::Endless).await?;
+        Ok(Box::new(Reservation::<Erased>::new(place)))
     }
 
     fn capture(&self) -> JobContext {

@@ -26,7 +26,8 @@ choice! {
         Wait = "wait",
         /// The job is handed back at once.
         Abort = "abort",
-        /// The oldest queued job is dropped, and its handle told so.
+        /// The oldest queued job is dropped, and its handle told so. Timers' jobs, and those in
+        /// reserved places, are spared.
         DiscardOldest = "discard-oldest",
         /// The submitter runs the job itself. One that cannot do so waits: a blocking job runs only
         /// on a plain thread, and a future only in an async caller.

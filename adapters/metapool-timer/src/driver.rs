@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::join;
+use futures_util::future::{Either, join, select};
 use metapool_core::{Abandoned, ManagedExecutor, SubmitErrorKind};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use crate::entry::{Site, Stage};
+use crate::entry::Site;
 use crate::run;
 use crate::wheel::{Due, Wheel};
 
-/// The pause before an executor that refuses at once is asked again.
+/// The pause before an executor that has yet to start is asked again.
 const RETRY: Duration = Duration::from_millis(5);
 
 /// A timer resource that has started.
@@ -54,32 +55,21 @@ impl Driver {
                 return Poll::Ready(());
             }
             let expired = wheel.take_expired(cx);
-            self.enqueue(&mut wheel, expired);
+            if !expired.is_empty() {
+                wheel.line_up(expired);
+                self.news.notify_one();
+            }
             Poll::Pending
         })
         .await;
     }
 
-    fn enqueue(&self, wheel: &mut Wheel, mut expired: Vec<Due>) {
-        if !expired.is_empty() {
-            // The wheel gives the timers of one millisecond in no particular order.
-            expired.sort_unstable_by_key(|due| (due.at, due.order));
-            wheel.due.extend(expired);
-            self.news.notify_one();
-        }
-    }
-
     async fn forward(self: &Arc<Self>) {
         loop {
             let (site, closed) = {
-                let mut wheel = self.wheel.lock();
-                while wheel
-                    .due
-                    .pop_front_if(|due| due.entry.lock().stage != Stage::Due)
-                    .is_some()
-                {}
+                let wheel = self.wheel.lock();
                 (
-                    wheel.due.front().map(|due| due.entry.lock().site),
+                    wheel.first_due().map(|due| due.entry.lock().site),
                     wheel.closed,
                 )
             };
@@ -90,15 +80,22 @@ impl Driver {
                 self.news.notified().await;
                 continue;
             };
-            match self.executor.reserve_for(site).await {
-                Ok(place) => run::hand_over(self, place),
-                // Whatever the executor's policy, a timer has nobody to be handed back to.
-                Err(error) if error.kind() != SubmitErrorKind::Closed => {
-                    tokio::time::sleep(RETRY).await
+            match select(self.executor.wait_for_place(site), pin!(self.none_due())).await {
+                Either::Left((Ok(place), _)) => run::hand_over(self, place),
+                Either::Left((Err(error), _)) if error.kind() == SubmitErrorKind::Closed => {
+                    self.abandon()
                 }
-                Err(_) => self.abandon(),
+                Either::Left((Err(_), _)) => tokio::time::sleep(RETRY).await,
+                Either::Right(_) => {}
             }
             tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Ends a wait for room on behalf of timers that were cancelled, which would hold up shutdown.
+    async fn none_due(&self) {
+        while !self.wheel.lock().due.is_empty() {
+            self.news.notified().await;
         }
     }
 
@@ -111,7 +108,7 @@ impl Driver {
             .disarm_all()
             .into_iter()
             .partition(|due| due.at <= now);
-        self.enqueue(&mut wheel, due);
+        wheel.line_up(due);
         wheel.wake();
         drop(wheel);
         self.news.notify_one();
@@ -122,7 +119,7 @@ impl Driver {
     pub(crate) fn abandon(&self) {
         self.close();
         let due = std::mem::take(&mut self.wheel.lock().due);
-        self.give_up(due);
+        self.give_up(due.into_values());
     }
 
     fn give_up(&self, timers: impl IntoIterator<Item = Due>) {

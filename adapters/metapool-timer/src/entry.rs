@@ -33,8 +33,10 @@ pub(crate) enum Stage {
         slot: delay_queue::Key,
         order: u32,
     },
-    /// Waiting for room in the executor.
-    Due,
+    /// On its way onto the wheel or off it.
+    Loose,
+    /// Waiting for room in the executor, at this turn.
+    Due(u64),
     /// In the executor's queue.
     Queued,
     Running,

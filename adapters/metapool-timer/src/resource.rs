@@ -113,8 +113,7 @@ impl ManagedLifecycle for Managed {
         };
         let wheel = driver.wheel.lock();
         if wheel
-            .due
-            .front()
+            .first_due()
             .is_some_and(|first| first.at.elapsed() > PATIENCE)
         {
             let executor = &self.settings.get().executor;

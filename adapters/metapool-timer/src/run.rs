@@ -14,12 +14,15 @@ use crate::driver::Driver;
 use crate::entry::{EntryRef, Flow, Stage};
 use crate::wheel::{Due, Remains};
 
-/// Puts the first due timer in `place`, unless it was cancelled while that was being found.
+/// Puts the first due timer in `place`, unless all were cancelled while that was being found.
 pub(crate) fn hand_over(driver: &Arc<Driver>, place: Box<dyn QueuePlace>) {
     let mut wheel = driver.wheel.lock();
-    let Some(Due {
-        at, entry: shared, ..
-    }) = wheel.due.pop_front()
+    let Some((
+        _,
+        Due {
+            at, entry: shared, ..
+        },
+    )) = wheel.due.pop_first()
     else {
         return;
     };
@@ -64,7 +67,7 @@ pub(crate) fn discard(remains: Option<Remains>) {
     drop(catch_unwind(AssertUnwindSafe(|| drop(remains))));
 }
 
-/// Records a run when it is dropped, so that a series also survives a run that its executor drops.
+/// Records a run when it is dropped, so that one that its executor abandons is recorded too.
 struct Attempt {
     driver: Arc<Driver>,
     entry: EntryRef,
@@ -114,14 +117,10 @@ impl Drop for Attempt {
         let mut schedule = entry.extra().schedule.take();
         drop(entry);
 
-        let outcome = self.outcome.take().unwrap_or_else(|| {
-            let stopping = started || self.driver.executor.is_shutting_down();
-            Err(RunError::Job(if stopping {
-                JobError::Abandoned
-            } else {
-                JobError::Discarded
-            }))
-        });
+        let outcome = self
+            .outcome
+            .take()
+            .unwrap_or(Err(RunError::Job(JobError::Abandoned)));
         let goes_on = !matches!(outcome, Ok(ControlFlow::Break(())));
         let result = outcome.map(drop);
         if let Err(error) = &result {

@@ -188,7 +188,7 @@ impl Timer {
 
         let site = Location::caller();
         let entry: EntryRef = Arc::new(Mutex::new(Entry {
-            stage: Stage::Due,
+            stage: Stage::Loose,
             site,
             extra,
             source: source(job),

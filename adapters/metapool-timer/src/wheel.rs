@@ -1,6 +1,6 @@
 //! The timers of one resource: on tokio's wheel, or due and waiting for the executor.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -49,8 +49,9 @@ pub(crate) struct Wheel {
     /// The latest time that may go on the wheel.
     horizon: Instant,
     next_order: u32,
-    /// Oldest first. One that was cancelled here stays until its turn.
-    pub(crate) due: VecDeque<Due>,
+    /// The timers that wait for room in the executor, by turn.
+    pub(crate) due: BTreeMap<u64, Due>,
+    next_turn: u64,
     pub(crate) keys: HashMap<Arc<str>, EntryRef>,
     pub(crate) counts: Counts,
     pub(crate) closed: bool,
@@ -66,7 +67,8 @@ impl Wheel {
             entries: Slab::new(),
             horizon: Instant::now(),
             next_order: 0,
-            due: VecDeque::new(),
+            due: BTreeMap::new(),
+            next_turn: 0,
             keys: HashMap::new(),
             counts: Counts::default(),
             closed: false,
@@ -102,7 +104,7 @@ impl Wheel {
     pub(crate) fn next_run(&self, entry: &Entry<dyn Source>) -> Option<Instant> {
         match entry.stage {
             Stage::Armed { slot, .. } => entry.due().or_else(|| Some(self.armed.deadline(&slot))),
-            Stage::Due | Stage::Queued => Some(Instant::now()),
+            Stage::Loose | Stage::Due(_) | Stage::Queued => Some(Instant::now()),
             Stage::Running | Stage::RunningLast | Stage::Over => None,
         }
     }
@@ -112,7 +114,11 @@ impl Wheel {
         entry.stage = match entry.stage {
             Stage::Over | Stage::RunningLast => return None,
             Stage::Running => Stage::RunningLast,
-            Stage::Due | Stage::Queued => Stage::Over,
+            Stage::Loose | Stage::Queued => Stage::Over,
+            Stage::Due(turn) => {
+                self.due.remove(&turn);
+                Stage::Over
+            }
             Stage::Armed { slot, .. } => {
                 self.entries
                     .remove(self.armed.remove(&slot).into_inner() as usize);
@@ -140,7 +146,6 @@ impl Wheel {
             (self.armed, self.entries, self.horizon) =
                 (DelayQueue::new(), Slab::new(), Instant::now());
             self.keys.shrink_to(SPARE);
-            self.due.shrink_to(SPARE);
             self.beat();
         }
         let mut expired = Vec::new();
@@ -154,7 +159,8 @@ impl Wheel {
             let mut entry = shared.lock();
             if let Some(due) = entry.due().filter(|&due| due > at) {
                 self.arm(&shared, &mut entry, due);
-            } else if let Stage::Armed { order, .. } = mem::replace(&mut entry.stage, Stage::Due) {
+            } else if let Stage::Armed { order, .. } = mem::replace(&mut entry.stage, Stage::Loose)
+            {
                 expired.push(Due {
                     at,
                     order,
@@ -165,12 +171,12 @@ impl Wheel {
         expired
     }
 
-    /// Takes every timer off the wheel, as due, with the time that it was set for.
+    /// Takes every timer off the wheel, with the time that it was set for.
     pub(crate) fn disarm_all(&mut self) -> Vec<Due> {
         let mut all = Vec::with_capacity(self.entries.len());
         for (_, shared) in mem::take(&mut self.entries) {
             let mut entry = shared.lock();
-            if let Stage::Armed { slot, order } = mem::replace(&mut entry.stage, Stage::Due) {
+            if let Stage::Armed { slot, order } = mem::replace(&mut entry.stage, Stage::Loose) {
                 let at = entry.due().unwrap_or(self.armed.deadline(&slot));
                 all.push(Due {
                     at,
@@ -181,6 +187,21 @@ impl Wheel {
         }
         self.armed = DelayQueue::new();
         all
+    }
+
+    /// Puts timers that have just come off the wheel in line for the executor.
+    pub(crate) fn line_up(&mut self, mut expired: Vec<Due>) {
+        // The wheel gives the timers of one millisecond in no particular order.
+        expired.sort_unstable_by_key(|due| (due.at, due.order));
+        for due in expired {
+            self.next_turn += 1;
+            due.entry.lock().stage = Stage::Due(self.next_turn);
+            self.due.insert(self.next_turn, due);
+        }
+    }
+
+    pub(crate) fn first_due(&self) -> Option<&Due> {
+        self.due.values().next()
     }
 
     fn is_oversized(&self) -> bool {

@@ -30,6 +30,16 @@ impl Engine {
         site: Site,
     ) -> Submitted<K, J> {
         let cell = Cell::<K, J>::new(job, self.capture());
+        self.submit_cell(cell, options, site).await
+    }
+
+    /// As `submit`, for a caller that needs a hold on the job before the submission returns.
+    pub(crate) async fn submit_cell<K: Runs<J>, J: Send + 'static>(
+        self: &Arc<Self>,
+        cell: Arc<Cell<K, J>>,
+        options: JobOptions,
+        site: Site,
+    ) -> Submitted<K, J> {
         let patience = if K::BLOCKS {
             Patience::Waits
         } else {
@@ -78,8 +88,12 @@ impl Engine {
     }
 
     /// Takes a queue place for a job that is yet to come.
-    pub(crate) async fn reserve(self: &Arc<Self>, site: Site) -> Result<Withdrawal, SubmitError> {
-        match self.admit(None, site, &JobOptions::new(), Patience::Waits)? {
+    pub(crate) async fn reserve(
+        self: &Arc<Self>,
+        site: Site,
+        patience: Patience,
+    ) -> Result<Withdrawal, SubmitError> {
+        match self.admit(None, site, &JobOptions::new(), patience)? {
             (Admission::Pending(ticket), timeout) => {
                 Withdrawal::new(self, ticket).wait(timeout).await
             }
@@ -183,7 +197,11 @@ impl Engine {
         if options.is_plain() && ledger.len(Place::Normal) > 1 {
             ledger.renew();
         }
-        Ok((admission, options.timeout.unwrap_or(ledger.limits.timeout)))
+        let timeout = match patience {
+            Patience::Endless => Duration::MAX,
+            _ => options.timeout.unwrap_or(ledger.limits.timeout),
+        };
+        Ok((admission, timeout))
     }
 
     async fn follow(self: &Arc<Self>, next: Next, job: Arc<dyn Job>) -> Result<(), SubmitError> {

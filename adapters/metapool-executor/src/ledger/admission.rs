@@ -22,6 +22,8 @@ pub(crate) enum Patience {
     Runs,
     /// It waits whatever the policy says.
     OnlyWaits,
+    /// As `OnlyWaits`, even past `max-waiters`. It stands for a whole resource, so there are few.
+    Endless,
 }
 
 pub(crate) struct Request<'a> {
@@ -125,7 +127,7 @@ impl Ledger {
             return Some(queued);
         }
         let policy = match request.patience {
-            Patience::OnlyWaits => RejectionPolicy::Wait,
+            Patience::OnlyWaits | Patience::Endless => RejectionPolicy::Wait,
             _ => self.limits.policy,
         };
         let can_wait = request.patience != Patience::None;
@@ -159,6 +161,7 @@ impl Ledger {
                 self.pressed = true;
                 Some(Place::Section)
             }
+            _ if request.patience == Patience::Endless => Some(waiting),
             _ => (self.waiting() < self.limits.max_waiters).then_some(waiting),
         }
     }
@@ -241,8 +244,8 @@ impl Ledger {
         }
     }
 
-    /// Puts a job in its reserved place.
-    pub(crate) fn redeem(&mut self, ticket: Ticket, job: Arc<dyn Job>) {
+    /// Puts a job in its reserved place, from where it goes on as `Normal` or `Promised`.
+    pub(crate) fn redeem(&mut self, ticket: Ticket, job: Arc<dyn Job>, place: Place) {
         if self.entries.place(ticket).is_none() {
             return self
                 .effects
@@ -251,7 +254,7 @@ impl Ledger {
         job.header().set_index(ticket.index);
         let entry = &mut self.entries[ticket];
         (entry.job, entry.since) = (Some(job), Instant::now());
-        self.relocate(ticket, Place::Normal);
+        self.relocate(ticket, place);
     }
 
     fn count_refusal(&mut self, waited: bool) {

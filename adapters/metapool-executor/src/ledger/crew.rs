@@ -37,8 +37,7 @@ pub(crate) struct Crew {
 impl Ledger {
     /// The queued jobs that a worker could start now.
     pub(crate) fn startable(&self) -> usize {
-        let queued = self.len(Place::Priority) + self.len(Place::Normal);
-        queued.min(self.free()) + self.len(Place::Awaited).min(self.free_for_awaited())
+        self.in_line().min(self.free()) + self.len(Place::Awaited).min(self.free_for_awaited())
     }
 
     /// Whether a new job would start without anyone being called.

@@ -24,6 +24,8 @@ pub(crate) enum Place {
     WaitingHeld,
     /// Queued.
     Normal,
+    /// Queued in a reserved place. It takes its turn with `Normal`, and is never discarded.
+    Promised,
     /// Queued ahead of `Normal`.
     Priority,
     /// Queued behind another job with its key.
@@ -45,7 +47,13 @@ impl Place {
         Self::WaitingNormal,
         Self::WaitingHeld,
     ];
-    pub(super) const QUEUED: [Self; 4] = [Self::Awaited, Self::Priority, Self::Normal, Self::Held];
+    pub(super) const QUEUED: [Self; 5] = [
+        Self::Awaited,
+        Self::Priority,
+        Self::Normal,
+        Self::Promised,
+        Self::Held,
+    ];
 
     pub(super) fn is_waiting(self) -> bool {
         matches!(

@@ -59,6 +59,14 @@ impl Lists {
         self.at(self.lists[place as usize].head)
     }
 
+    /// The older of the first entries of two lists.
+    pub(super) fn older(&self, one: Place, other: Place) -> Option<Ticket> {
+        match (self.first(one), self.first(other)) {
+            (Some(one), Some(other)) => Some(one.min(other)),
+            (one, other) => one.or(other),
+        }
+    }
+
     /// The ticket of whatever is stored at `index` now.
     pub(super) fn at(&self, index: u32) -> Option<Ticket> {
         self.nodes

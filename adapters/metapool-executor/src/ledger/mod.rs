@@ -117,9 +117,10 @@ impl Ledger {
     }
 
     pub(crate) fn configure(&mut self, limits: Limits) {
-        let raised = limits.max > self.limits.max && self.has_backlog();
+        // Only a maximum that was in the way has room to give: any other size is the sizer's choice.
+        let cramped = self.slots == self.limits.max && self.has_backlog();
         self.limits = limits;
-        self.resize(if raised { limits.max } else { self.slots });
+        self.resize(if cramped { limits.max } else { self.slots });
         // Idle workers look again, since their keep-alive may have changed.
         self.ring_idle(usize::MAX);
     }
@@ -145,9 +146,8 @@ impl Ledger {
             .last(Place::Awaited)
             .filter(|_| self.free_for_awaited() > 0);
         let queued = || {
-            self.entries
-                .first(Place::Priority)
-                .or(self.entries.first(Place::Normal))
+            let ordinary = || self.entries.older(Place::Normal, Place::Promised);
+            self.entries.first(Place::Priority).or_else(ordinary)
         };
         let ticket = awaited.or_else(|| queued().filter(|_| self.free() > 0))?;
         self.start(ticket, now)

@@ -37,12 +37,14 @@ impl Ledger {
         self.slots.saturating_sub(self.len(Place::Running))
     }
 
+    /// Queued jobs that start in their turn, as slots come free.
+    pub(super) fn in_line(&self) -> usize {
+        self.len(Place::Normal) + self.len(Place::Promised) + self.len(Place::Priority)
+    }
+
     /// Accepted entries that need only a slot.
     pub(super) fn ready(&self) -> usize {
-        self.len(Place::Normal)
-            + self.len(Place::Priority)
-            + self.len(Place::Awaited)
-            + self.len(Place::Reserved)
+        self.in_line() + self.len(Place::Awaited) + self.len(Place::Reserved)
     }
 
     /// The queue places in use. A job for which a slot is free takes none, even though its worker
@@ -120,7 +122,9 @@ impl Ledger {
         } else if self.last_refusal.is_some_and(|at| at.elapsed() < PATIENCE) {
             "jobs are being turned away"
         } else if self.has_backlog()
-            && age(Place::Normal).max(age(Place::Priority)) > Some(PATIENCE / 2)
+            && [Place::Normal, Place::Promised, Place::Priority]
+                .into_iter()
+                .any(|place| age(place) > Some(PATIENCE / 2))
         {
             "jobs keep waiting for a worker"
         } else {

@@ -9,6 +9,8 @@ use std::time::Duration;
 const WINDOW: Duration = Duration::from_millis(150);
 /// With no job finishing, one thread is added after this long per existing thread.
 const STALL: Duration = Duration::from_millis(50);
+/// How many are added at that pace. After them, each takes twice as long as the one before.
+const PROMPT_RESCUES: u32 = 32;
 const FIRST_REST: Duration = Duration::from_millis(500);
 const LONGEST_REST: Duration = Duration::from_secs(16);
 /// CPU use past which one more thread has nothing to run on.
@@ -112,6 +114,8 @@ pub(crate) struct Controller {
     /// The time since a job last finished, and since then or the last rescue.
     silence: Duration,
     stall: Sample,
+    /// The threads added since a job last finished.
+    rescues: u32,
     /// The usual silence of this workload, which is no stall.
     usual_silence: Duration,
 }
@@ -145,7 +149,7 @@ impl Controller {
             return self.size;
         }
         self.usual_silence = std::mem::take(&mut self.silence).max(self.usual_silence * 3 / 4);
-        self.stall = Sample::default();
+        (self.stall, self.rescues) = (Sample::default(), 0);
         if self.window.is_telling(size) {
             let load = std::mem::take(&mut self.window).load();
             self.decide(load, bounds);
@@ -154,15 +158,19 @@ impl Controller {
     }
 
     /// While nothing finishes there is no throughput to judge by, and the running jobs may be
-    /// waiting for a queued one. So threads are added singly, ever more slowly.
+    /// waiting for a queued one. So threads are added singly, ever more slowly. Those that get stuck
+    /// too cannot be taken back, which is why it soon all but stops.
     fn rescue(&mut self, sample: Sample, bounds: Bounds) {
         self.silence += sample.elapsed;
         self.stall.add(sample);
-        if self.silence < self.usual_silence * 3 || self.stall.elapsed < STALL * self.size as u32 {
+        let doublings = self.rescues.saturating_sub(PROMPT_RESCUES);
+        let pause = (STALL * self.size as u32).saturating_mul(2_u32.saturating_pow(doublings));
+        if self.silence < self.usual_silence * 3 || self.stall.elapsed < pause {
             return;
         }
         if std::mem::take(&mut self.stall).load().cpu < bounds.cpu_low && self.size < bounds.max {
             self.phase = Phase::Watching;
+            self.rescues += 1;
             self.resize(self.size + 1);
         }
     }

@@ -58,3 +58,20 @@ async fn without_a_success_every_failure_is_returned() {
             .is_empty()
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_first_success_cancels_the_job_that_took_the_winners_slot() {
+    let (manager, jobs) = start(tasks(1, 0).build()).await;
+    let log = Log::default();
+    let entrants = [1, 50].map(|millis| {
+        let finished = log.job(millis);
+        async move {
+            sleep(millis * MS).await;
+            finished.await;
+            Ok::<_, ()>(millis)
+        }
+    });
+    assert_eq!(jobs.first_success(entrants).await.unwrap(), 1);
+    assert!(manager.shutdown().await.is_clean());
+    assert_eq!(log.marks(), [1]);
+}

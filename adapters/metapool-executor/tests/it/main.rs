@@ -9,5 +9,6 @@ mod drain;
 mod keys;
 mod nesting;
 mod policies;
+mod reservations;
 mod support;
 mod threads;

@@ -147,27 +147,6 @@ async fn caller_runs_polls_a_future_in_the_caller() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_reservation_keeps_its_place_until_it_is_used_or_dropped() {
-    let (_manager, jobs) =
-        start(tasks(1, 2).rejection_policy(RejectionPolicy::Abort).build()).await;
-    let busy = block(&jobs).await;
-    let (used, unused) = (jobs.reserve().await.unwrap(), jobs.reserve().await.unwrap());
-    assert_eq!(
-        jobs.reserve().await.unwrap_err().kind(),
-        SubmitErrorKind::Full
-    );
-    assert_eq!(
-        jobs.try_submit(async {}).unwrap_err().kind(),
-        SubmitErrorKind::Full
-    );
-    let handle = used.submit(async { 5 });
-    drop(unused);
-    jobs.try_submit(async {}).unwrap();
-    drop(busy);
-    assert_eq!(handle.await, Ok(5));
-}
-
-#[tokio::test(start_paused = true)]
 async fn cancelling_frees_a_queue_place_or_a_slot() {
     let (_manager, jobs) = start(tasks(1, 1).build()).await;
     let running = jobs.submit(std::future::pending::<()>()).await.unwrap();

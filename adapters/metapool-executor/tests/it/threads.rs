@@ -85,6 +85,24 @@ async fn raising_the_maximum_serves_a_backlog_at_once() {
 }
 
 #[tokio::test]
+async fn raising_a_maximum_that_was_not_in_the_way_starts_no_threads() {
+    // No CPU use is under zero, so the pool does not grow of its own accord.
+    let builder = ThreadPool::builder("jobs")
+        .maximum_pool_size(1000)
+        .cpu_low(0.0);
+    let (manager, pool) = start(builder.tunable(["maximum-pool-size"]).build()).await;
+    let (door, size) = (
+        Door::default(),
+        metric(&manager, "executor.pool.target").await,
+    );
+    (0..size + 5).for_each(|_| drop(pool.try_submit(door.job()).unwrap()));
+    let raise = Tune::set("maximum-pool-size", 2000);
+    manager.tune("jobs", raise).await.unwrap();
+    assert_eq!(metric(&manager, "executor.pool.target").await, size);
+    door.open();
+}
+
+#[tokio::test]
 async fn direct_hand_off_grows_to_the_maximum_and_idle_threads_expire() {
     let builder = ThreadPool::builder("jobs")
         .core_pool_size(1)
@@ -123,6 +141,31 @@ async fn a_backlog_of_waiting_jobs_grows_the_pool() {
         metric(&manager, "executor.active").await > initial
     })
     .await;
+    handles.iter().for_each(|handle| handle.cancel());
+    assert!(manager.shutdown().await.is_clean());
+}
+
+#[tokio::test]
+async fn threads_that_only_queue_for_a_slow_downstream_are_given_up() {
+    let builder = ThreadPool::builder("jobs").maximum_pool_size(5000);
+    let (manager, pool) = start(builder.cpu_low(1.0).cpu_high(1.0).build()).await;
+    let downstream = Arc::new(parking_lot::Mutex::new(()));
+    let handles = Vec::from_iter((0..10_000).map(|_| {
+        let downstream = downstream.clone();
+        let call = move || {
+            let _one_at_a_time = downstream.lock();
+            thread::sleep(3 * MS);
+        };
+        pool.try_submit(call).unwrap()
+    }));
+    let peak = AtomicUsize::new(0);
+    eventually("growth is undone", async || {
+        let [size, queued] =
+            metrics(&manager, ["executor.pool.target", "executor.queue.size"]).await;
+        size < peak.fetch_max(size, SeqCst) && queued > 0
+    })
+    .await;
+    assert!(peak.load(SeqCst) < 5000);
     handles.iter().for_each(|handle| handle.cancel());
     assert!(manager.shutdown().await.is_clean());
 }

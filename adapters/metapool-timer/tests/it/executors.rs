@@ -1,9 +1,15 @@
-use metapool_core::JobError;
 use metapool_executor::{RejectionPolicy, ThreadPool};
-use metapool_timer::{RunError, Schedule};
+use metapool_timer::Schedule;
 use tracing::Span;
 
 use super::*;
+
+const POLICIES: [RejectionPolicy; 4] = [
+    RejectionPolicy::Wait,
+    RejectionPolicy::Abort,
+    RejectionPolicy::DiscardOldest,
+    RejectionPolicy::CallerRuns,
+];
 
 #[tokio::test(start_paused = true)]
 async fn a_slow_job_or_a_full_executor_delays_no_other_timer() {
@@ -28,11 +34,7 @@ async fn a_slow_job_or_a_full_executor_delays_no_other_timer() {
 
 #[tokio::test(start_paused = true)]
 async fn no_timer_is_lost_to_a_full_executor_and_a_waiting_one_can_be_cancelled() {
-    for policy in [
-        RejectionPolicy::Wait,
-        RejectionPolicy::Abort,
-        RejectionPolicy::CallerRuns,
-    ] {
+    for policy in POLICIES {
         let executor = workers()
             .maximum_pool_size(1)
             .queue_capacity(1)
@@ -52,24 +54,56 @@ async fn no_timer_is_lost_to_a_full_executor_and_a_waiting_one_can_be_cancelled(
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_series_survives_a_run_that_the_executor_discards() {
-    let executor = workers()
-        .maximum_pool_size(1)
-        .queue_capacity(1)
-        .rejection_policy(RejectionPolicy::DiscardOldest);
-    let (_manager, timer, log) = start_on(executor).await;
-    let jobs = log.clone();
-    timer.once(MS, log.slow_job(0, 150 * MS)).unwrap();
-    let series = timer
-        .repeat(Schedule::fixed_rate(100 * MS), move || jobs.job(1))
-        .unwrap();
-    timer.once(110 * MS, log.job(2)).unwrap();
-    log.after(120).await;
-    assert!(matches!(
-        series.last_result(),
-        Some(Err(RunError::Job(JobError::Discarded)))
-    ));
-    assert_eq!(log.after(250).await, [(0, 1), (2, 151), (1, 200)]);
+async fn a_due_timer_keeps_its_turn_against_other_submitters() {
+    for policy in POLICIES {
+        let executor = workers().maximum_pool_size(1).queue_capacity(1);
+        let executor = executor.submit_timeout(MS).max_waiters(0);
+        let (manager, timer, log) = start_on(executor.rejection_policy(policy)).await;
+        let executor = manager.executor("workers").unwrap();
+        executor.submit(log.slow_job(0, 102 * MS)).await.unwrap();
+        executor.submit(log.slow_job(1, 100 * MS)).await.unwrap();
+        timer.once(MS, log.job(2)).unwrap();
+        log.after(101).await;
+        let metrics = manager.metrics_of("workers").await.unwrap();
+        assert_eq!(
+            metrics.value("executor.rejected.total"),
+            Some(0.0),
+            "{policy}"
+        );
+        // The queue has had room for a millisecond, and the timer has taken it.
+        log.after(103).await;
+        executor.submit(log.job(3)).await.unwrap_err();
+        assert_eq!(
+            log.after(300).await,
+            [(0, 0), (1, 102), (2, 202)],
+            "{policy}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn timers_cancelled_behind_a_full_executor_do_not_pile_up() {
+    let (manager, timer, log) = start_on(workers().maximum_pool_size(1).queue_capacity(0)).await;
+    timer.once(MS, log.slow_job(0, 10_000 * MS)).unwrap();
+    timer.once(MS, log.job(1)).unwrap();
+    for _ in 0..1000 {
+        timer.replace("key").once(MS, log.job(2)).unwrap();
+        tokio::time::sleep(2 * MS).await;
+    }
+    let metrics = manager.metrics_of("timer").await.unwrap();
+    assert_eq!(metrics.value("timer.pending"), Some(2.0));
+    assert_eq!(log.after(11_000).await, [(0, 1), (1, 10_001), (2, 10_001)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_timer_does_not_make_its_resource_wait_for_a_full_executor() {
+    let (manager, timer, log) = start_on(workers().maximum_pool_size(1).queue_capacity(0)).await;
+    timer.once(MS, log.slow_job(0, 1000 * MS)).unwrap();
+    let waiting = timer.once(MS, log.job(1)).unwrap();
+    log.after(10).await;
+    assert!(waiting.cancel());
+    assert!(manager.remove("timer").await.unwrap().is_clean());
+    assert_eq!(log.began.elapsed(), 10 * MS);
 }
 
 #[tokio::test]

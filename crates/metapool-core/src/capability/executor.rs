@@ -22,10 +22,21 @@ pub use self::error::{JobError, Rejected, SubmitError, SubmitErrorKind};
 /// `submit_blocking`, which every `dyn ManagedExecutor` has.
 #[async_trait]
 pub trait ManagedExecutor: Send + Sync {
-    /// Takes a place in the queue on behalf of `caller`, as the rejection policy allows.
+    /// Takes a place in the queue on behalf of `caller`, as the rejection policy allows. The
+    /// policy also applies to the job that fills it.
     ///
     /// Safe to cancel: no place is taken.
     async fn reserve_for(
+        &self,
+        caller: &'static Location<'static>,
+    ) -> Result<Box<dyn QueuePlace>, SubmitError>;
+
+    /// Waits in line for a place, however long it takes and whatever the rejection policy, for a
+    /// job that has nobody to be handed back to. The job that fills it is never discarded.
+    ///
+    /// It fails only if the executor is not running. No limit applies to these waits, so a resource
+    /// should have one at a time. Safe to cancel: no place is taken.
+    async fn wait_for_place(
         &self,
         caller: &'static Location<'static>,
     ) -> Result<Box<dyn QueuePlace>, SubmitError>;

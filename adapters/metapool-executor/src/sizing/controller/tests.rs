@@ -124,6 +124,15 @@ fn stuck_jobs_get_company_slowly_unless_they_are_computing() {
 }
 
 #[test]
+fn a_downstream_that_hangs_for_an_hour_does_not_drive_the_pool_to_its_maximum() {
+    let mut pool = Pool::new(4);
+    pool.run(3600, |_| (0.0, 0.0));
+    assert!(pool.size <= 50, "{}", pool.size);
+    pool.run(60, slow_downstream);
+    assert!(pool.size <= 12, "{}", pool.size);
+}
+
+#[test]
 fn never_passes_the_maximum() {
     let mut pool = Pool::new(4);
     pool.bounds.max = 10;
