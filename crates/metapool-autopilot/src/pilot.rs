@@ -1,6 +1,8 @@
 //! The autopilot of one key: when it may act, and how its moves become tunes.
 
-use metapool_core::{Auto, Origin, ResourceView, Status, Tune, TuneError, TuneErrorKind, Tuned};
+use metapool_core::{
+    Auto, Origin, ResourceView, Status, Tune, TuneError, TuneErrorKind, Tuned, Value,
+};
 
 use crate::advice::{Advice, advise};
 use crate::history::Recent;
@@ -10,8 +12,7 @@ use crate::search::{Move, Search};
 pub(crate) struct Pilot {
     key: &'static str,
     mode: Auto,
-    /// `None` if the key is not a count of slots.
-    bounds: Option<(u64, u64)>,
+    bounds: (u64, u64),
     /// The bounds, less any values that the resource has refused since someone else's last change.
     usable: (u64, u64),
     /// The version of the settings that the rest is true of.
@@ -31,21 +32,14 @@ impl Pilot {
             .tunable
             .get(key)
             .filter(|entry| entry.auto != Auto::Off)?;
-        let bounds = entry
-            .min
-            .as_ref()?
-            .as_u64()
-            .zip(entry.max.as_ref()?.as_u64());
         // With a limit of zero, nothing could be measured again.
-        let bounds = bounds.map(|(min, max)| (min.max(1), max.max(1)));
-        if bounds.is_none() {
-            tracing::warn!(resource = view.name(), key, "{NOT_A_COUNT}");
-        }
+        let bound = |bound: &Option<Value>| Some(bound.as_ref()?.as_u64()?.max(1));
+        let bounds = (bound(&entry.min)?, bound(&entry.max)?);
         Some(Self {
             key,
             mode: entry.auto,
             bounds,
-            usable: (1, 1),
+            usable: bounds,
             version: None,
             paused: false,
             search: None,
@@ -60,11 +54,13 @@ impl Pilot {
         limit: u64,
         mut tick: Tick,
     ) -> Option<Tune> {
-        let bounds = self.bounds.filter(|_| self.mode == Auto::Apply)?;
+        if self.mode != Auto::Apply {
+            return None;
+        }
         let version = view.version();
         if self.version.replace(version) != Some(version) {
             self.paused = view.setting(self.key)?.origin == Origin::Operator;
-            (self.usable, self.search, self.last) = (bounds, None, None);
+            (self.usable, self.search, self.last) = (self.bounds, None, None);
         }
         if self.paused {
             return None;
@@ -109,12 +105,11 @@ impl Pilot {
             limit: recent.limit,
             reason: reason.to_owned(),
         };
-        let Move { limit, reason } = match (self.bounds, &self.last) {
-            (None, _) => keep(NOT_A_COUNT),
-            (Some((min, max)), _) if self.mode == Auto::Advise => advise(recent, min, max),
+        let Move { limit, reason } = match &self.last {
+            _ if self.mode == Auto::Advise => advise(recent, self.bounds.0, self.bounds.1),
             _ if self.paused => keep("paused until the operator's value expires or is reset"),
-            (_, Some((last, _))) => last.clone(),
-            (_, None) => keep("nothing has called for a change"),
+            Some(last) => last.0.clone(),
+            None => keep("nothing has called for a change"),
         };
         Advice {
             resource: view.name().to_owned(),
@@ -125,6 +120,3 @@ impl Pilot {
         }
     }
 }
-
-const NOT_A_COUNT: &str =
-    "`auto` has no effect, because this limit is not a number of calls at once";

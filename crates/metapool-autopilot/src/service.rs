@@ -113,6 +113,10 @@ impl ManagedResource for Service {
         NAME
     }
 
+    fn steers(&self) -> bool {
+        true
+    }
+
     fn findings(&self) -> Vec<Finding> {
         let running = self
             .manager

@@ -87,6 +87,8 @@ impl Loader {
     }
 
     /// Calls `attach` with every manager that is loaded, for a service that has no section.
+    ///
+    /// As with a [`section`](Self::section), a check and a reload call it too.
     pub fn service(
         mut self,
         attach: impl Fn(&ResourceManager) -> Result<(), Error> + Send + Sync + 'static,
@@ -122,10 +124,6 @@ impl Loader {
         let manager = self.assemble(&mut plan)?;
         plan.check_links(&manager)?;
         manager.attach(reloader)?;
-        self.registry
-            .services
-            .iter()
-            .try_for_each(|attach| attach(&manager))?;
         Ok(manager)
     }
 
@@ -165,6 +163,9 @@ impl Loader {
                     other => other,
                 },
             )?;
+        }
+        for attach in &self.registry.services {
+            attach(&manager)?;
         }
         Ok(manager)
     }

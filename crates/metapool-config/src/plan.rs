@@ -108,6 +108,13 @@ impl Plan {
                 (Some(name), format!("has a bad dependency: {cause}"))
             }
             Error::Cycle(names) => (names.first(), error.to_string()),
+            Error::Config(inner) => {
+                let name = inner.problems()[0].path.first();
+                return match name.and_then(|name| self.paths.get(name)) {
+                    Some(path) => self.place(path, inner.clone()).into(),
+                    None => error,
+                };
+            }
             _ => return error,
         };
         let path = name.and_then(|name| self.paths.get(name));

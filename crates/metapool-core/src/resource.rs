@@ -109,6 +109,12 @@ pub trait ManagedResource: ManagedLifecycle + MetricsSource + Any {
     fn findings(&self) -> Vec<Finding> {
         Vec::new()
     }
+
+    /// Whether, as an attached service, it acts on keys with [`Auto`](crate::Auto). A manager
+    /// refuses such a key unless one of its services does.
+    fn steers(&self) -> bool {
+        false
+    }
 }
 
 /// A built resource, ready for [`register`](crate::ResourceManager::register), which returns its

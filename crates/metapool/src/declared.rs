@@ -14,6 +14,10 @@ pub fn from_file(path: impl Into<PathBuf>) -> Result<ResourceManager, Error> {
 
 /// A [`Loader`] that knows every type whose feature is enabled. Give it sources, factories for your
 /// own types, and the makers of declared object pools.
+#[allow(
+    clippy::let_and_return,
+    reason = "which binding is the last depends on the features"
+)]
 pub fn loader() -> Loader {
     let loader = Loader::new();
     #[cfg(any(feature = "postgres", feature = "mysql", feature = "sqlite"))]
@@ -42,29 +46,9 @@ pub fn loader() -> Loader {
             )
             .map(drop)
     });
-    loader.service(autopilot)
-}
-
-#[cfg(feature = "autopilot")]
-fn autopilot(manager: &ResourceManager) -> Result<(), Error> {
-    crate::autopilot::attach(manager).map(drop)
-}
-
-/// Refuses `auto`, which would otherwise do nothing.
-#[cfg(not(feature = "autopilot"))]
-fn autopilot(manager: &ResourceManager) -> Result<(), Error> {
-    for resource in manager.resources() {
-        if resource
-            .options()
-            .tunable
-            .iter()
-            .any(|key| key.auto != crate::Auto::Off)
-        {
-            let message = "`auto` needs metapool's `autopilot` feature";
-            return Err(crate::ConfigError::new(resource.name(), "tunable", message).into());
-        }
-    }
-    Ok(())
+    #[cfg(feature = "autopilot")]
+    let loader = loader.service(|manager| crate::autopilot::attach(manager).map(drop));
+    loader
 }
 
 #[cfg(feature = "governor")]

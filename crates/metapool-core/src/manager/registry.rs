@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::{Entry, Links, order};
-use crate::{Error, State};
+use crate::{Auto, ConfigError, Error, Problem, State};
+
+const NO_AUTOPILOT: &str = "`auto` needs metapool's `autopilot` feature and, in a manager that is built in code, a call of `autopilot::attach` before `start`";
 
 pub(super) struct Registry {
     pub(super) state: State,
@@ -77,8 +79,19 @@ impl Registry {
         self.by_name.values().map(|(_, entry)| entry)
     }
 
-    /// Resolves what `entry` depends on, by `depends-on` and by its own links.
+    /// Refuses an `auto` that nothing would act on.
+    fn check_steered(&self, entry: &Entry) -> Result<(), ConfigError> {
+        let steered = || self.services.iter().any(|it| it.resource.managed.steers());
+        let keys = entry.resource.options.tunable.iter();
+        let ignored = keys.filter(|key| key.auto != Auto::Off && !steered());
+        ConfigError::check(
+            ignored.map(|key| Problem::new([&*entry.name, "tunable", &key.key], NO_AUTOPILOT)),
+        )
+    }
+
+    /// Resolves what `entry` depends on: by `depends-on`, by its own links, and by `auto`.
     pub(super) fn link(&self, entry: &Entry) -> Result<(), Error> {
+        self.check_steered(entry)?;
         let mut links = Links {
             registry: self,
             found: Vec::new(),

@@ -63,7 +63,7 @@ impl TunableKey {
         self
     }
 
-    /// Hands the key to the autopilot, which needs both bounds.
+    /// Hands the key to the autopilot, which needs both bounds and must be attached to the manager.
     #[must_use]
     pub fn auto(mut self, auto: Auto) -> Self {
         self.auto = auto;
@@ -127,8 +127,13 @@ impl TunableKey {
                     "`auto` works only on the key that limits the resource's capacity".to_owned(),
                 );
             }
-            if self.min.is_none() || self.max.is_none() {
+            let (Some(min), Some(max)) = (&self.min, &self.max) else {
                 return Err("`auto` needs both `min` and `max`".to_owned());
+            };
+            if !min.is_u64() || !max.is_u64() {
+                return Err(
+                    "`auto` works only on a limit that is a number of calls at once".to_owned(),
+                );
             }
         }
         if let (Some(min), Some(max)) = (&self.min, &self.max)
