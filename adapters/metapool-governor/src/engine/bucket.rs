@@ -21,6 +21,8 @@ pub(super) struct Bucket {
     /// The same, counting the permits that a tune to a smaller burst had to let off. Without it,
     /// tuning down and up again would hand them out for free.
     repaid_at: u64,
+    /// When those permits would have come back with no tune. From then on they are forgotten.
+    forgiven_at: u64,
     /// Never empty when it is there.
     line: Option<Box<Line>>,
 }
@@ -92,6 +94,11 @@ impl Bucket {
             .unwrap_or(Refusal::Wait(0))
     }
 
+    /// How long until all who are now in line have their permits.
+    pub(super) fn line_served_in(&self, rate: &Rate, now: u64) -> u64 {
+        self.debt(rate, now).saturating_sub(rate.empty())
+    }
+
     pub(super) fn join(&mut self, waiter: Arc<Waiter>) {
         let line = self.line.get_or_insert_default();
         line.owed += u64::from(waiter.permits.get());
@@ -156,6 +163,10 @@ impl Bucket {
     /// burst, so the next one is at most one new interval away.
     pub(super) fn retune(&mut self, old: &Rate, new: &Rate, now: u64) {
         self.serve(old, now);
+        if self.forgiven_at <= now {
+            self.repaid_at = 0;
+        }
+        self.forgiven_at = self.forgiven_at.max(self.full_at);
         let spent = new.convert(self.full_at.max(self.repaid_at).saturating_sub(now), old);
         self.repaid_at = now + spent;
         self.full_at = now + spent.min(new.empty());

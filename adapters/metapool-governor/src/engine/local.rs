@@ -1,7 +1,7 @@
 //! What each thread keeps for itself, so that a check writes to no shared memory but the bucket.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -24,6 +24,8 @@ pub(super) struct Locals {
 pub(super) struct Local {
     /// A copy of the rate, and its version.
     pub(super) rate: RefCell<(u64, Rate)>,
+    /// The bucket's `full_at` when this thread last found it short.
+    pub(super) refused_at: Cell<u64>,
     counts: Arc<CachePadded<Counts>>,
 }
 
@@ -46,6 +48,7 @@ impl Locals {
             self.counts.lock().push(Arc::clone(&counts));
             CachePadded::new(Local {
                 rate: RefCell::new(rate()),
+                refused_at: Cell::new(0),
                 counts,
             })
         })

@@ -95,23 +95,30 @@ impl Engine {
     #[inline(always)]
     fn take_unlocked(&self, local: &Local, permits: NonZeroU32) -> Option<Result<(), Refusal>> {
         let (version, rate) = &*local.rate.borrow();
-        let now = self.clock.now();
-        let mut full_at = self.full_at.load(Acquire);
         loop {
-            // Read after `full_at`: a value written by a tune brings that tune's version with it.
-            if full_at == LOCKED || *version != self.version.load(Relaxed) {
-                return None;
-            }
-            let debt = match rate.take(full_at.saturating_sub(now), permits) {
-                Ok(debt) => debt,
-                Err(refusal) => return Some(Err(refusal)),
+            let now = self.clock.now();
+            let mut full_at = self.full_at.load(Acquire);
+            let refusal = loop {
+                // Read after `full_at`: a value written by a tune brings its version with it.
+                if full_at == LOCKED || *version != self.version.load(Relaxed) {
+                    return None;
+                }
+                let debt = match rate.take(full_at.saturating_sub(now), permits) {
+                    Ok(debt) => debt,
+                    Err(refusal) => break refusal,
+                };
+                match self
+                    .full_at
+                    .compare_exchange_weak(full_at, now + debt, AcqRel, Acquire)
+                {
+                    Ok(_) => return Some(Ok(())),
+                    Err(changed) => full_at = changed,
+                }
             };
-            match self
-                .full_at
-                .compare_exchange_weak(full_at, now + debt, AcqRel, Acquire)
-            {
-                Ok(_) => return Some(Ok(())),
-                Err(changed) => full_at = changed,
+            // If this thread was held up after reading the clock, what others took meanwhile looks
+            // like debt. So a refusal stands only if `full_at` is older than the reading.
+            if local.refused_at.replace(full_at) == full_at {
+                return Some(Err(refusal));
             }
         }
     }

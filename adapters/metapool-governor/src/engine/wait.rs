@@ -1,4 +1,4 @@
-//! Waiting for permits in arrival order. Only the caller in front of a bucket watches the time.
+//! Waiting for permits in arrival order. Whoever looks at a bucket grants what has fallen due.
 
 use std::{
     num::NonZeroU32,
@@ -12,6 +12,7 @@ use std::{
 use metapool_core::{Quota, RateLimitError};
 use tokio::{
     sync::Notify,
+    task::coop,
     time::{Instant, timeout_at},
 };
 
@@ -74,11 +75,15 @@ impl Engine {
         };
         let max_wait = max_wait.min(Quota::MAX_PERIOD);
         let outcome = match self.take_or_join(key, permits, max_wait) {
-            Ok(Some(waiting)) => waiting.until(Instant::now() + max_wait).await,
-            Ok(None) => Ok(()),
-            Err(refusal) => Err(refusal),
+            Ok(Some(waiting)) => {
+                let outcome = waiting.until(Instant::now() + max_wait).await;
+                return self.count(outcome).map_err(Into::into);
+            }
+            at_once => self.count(at_once.map(drop)),
         };
-        self.count(outcome).map_err(Into::into)
+        // A loop that is always answered at once must still let other tasks run.
+        coop::consume_budget().await;
+        outcome.map_err(Into::into)
     }
 
     fn take_or_join(
@@ -127,7 +132,7 @@ impl Waiting<'_> {
                 return *outcome;
             }
             let expired = Instant::now() >= deadline;
-            let front = self.engine.with(self.place, |bucket, rate, now, _| {
+            let nap = self.engine.with(self.place, |bucket, rate, now, _| {
                 let front = bucket.serve(rate, now);
                 if expired && waiter.outcome.get().is_none() {
                     bucket.leave(waiter.ticket);
@@ -135,15 +140,17 @@ impl Waiting<'_> {
                         .outcome
                         .get_or_init(|| Err(bucket.wait_for(rate, now, waiter.permits)));
                 }
-                front
-            });
-            let wake = match front {
-                _ if waiter.outcome.get().is_some() => continue,
-                Some((ticket, wait)) if ticket == waiter.ticket => {
-                    deadline.min(Instant::now() + Duration::from_nanos(wait).min(Quota::MAX_PERIOD))
+                match front {
+                    Some((ticket, wait)) if ticket == waiter.ticket => wait,
+                    // The caller in front watches the time, but its future may not be polled.
+                    _ => bucket.line_served_in(rate, now),
                 }
-                _ => deadline,
-            };
+            });
+            if let Some(outcome) = waiter.outcome.get() {
+                return *outcome;
+            }
+            let nap = Duration::from_nanos(nap).min(Quota::MAX_PERIOD);
+            let wake = deadline.min(Instant::now() + nap);
             // Rung or not, the next round finds out what happened.
             let _ = timeout_at(wake, waiter.bell.notified()).await;
         }

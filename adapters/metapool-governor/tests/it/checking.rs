@@ -135,3 +135,16 @@ async fn racing_threads_get_exactly_the_burst_and_are_all_counted() {
     );
     assert_eq!(metric(&manager, "ratelimiter.available.tokens").await, 0.0);
 }
+
+#[tokio::test]
+async fn a_thread_that_is_held_up_is_not_refused_for_what_others_took_meanwhile() {
+    // Nobody can check once a nanosecond, but a pause of a microsecond is worth a whole burst.
+    let (_manager, limiter) = started(per_second(1_000_000_000).burst(1000)).await;
+    let refusals = || (0..200_000).filter(|_| limiter.check().is_err()).count();
+    let refused = std::thread::scope(|scope| {
+        [(); 4]
+            .map(|()| scope.spawn(refusals))
+            .map(|thread| thread.join().unwrap())
+    });
+    assert_eq!(refused, [0; 4]);
+}

@@ -48,6 +48,17 @@ async fn tuning_down_and_up_again_refunds_nothing() {
     assert_eq!(spend_all(&limiter), 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_tune_does_not_charge_for_permits_that_came_back_long_ago() {
+    let (manager, limiter) = started(per_second(1_000_000)).await;
+    limiter.check_n(1_000_000).unwrap();
+    tune(&manager, "limit-for-period", 10).await;
+    advance(SECOND * 3600).await;
+    assert_eq!(limiter.available(), 10);
+    tune(&manager, "limit-for-period", 20).await;
+    assert_eq!(limiter.available(), 20);
+}
+
 #[tokio::test]
 async fn checks_that_race_with_tunes_get_exactly_the_burst() {
     let (manager, limiter) = started(per_second(1000).burst(50_000).clock(|| Duration::ZERO)).await;

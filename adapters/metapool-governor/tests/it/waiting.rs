@@ -158,3 +158,25 @@ async fn shutdown_tells_every_waiter() {
     ));
     assert!(matches!(keyed.await, Err(RateLimitError::Closed)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_waiter_that_is_not_polled_does_not_hold_up_the_line() {
+    let (_manager, limiter) = started(per_second(100).burst(1)).await;
+    limiter.check().unwrap();
+    let since = Instant::now();
+    // As in a buffered stream, whose consumer waits at the same limiter.
+    let mut parked = Box::pin(limiter.wait(SECOND * 3600));
+    assert!(poll!(&mut parked).is_pending());
+    limiter.wait(SECOND * 3600).await.unwrap();
+    assert!((ms(20)..=ms(30)).contains(&since.elapsed()));
+    parked.await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_loop_that_never_has_to_wait_lets_other_tasks_run() {
+    let (_manager, limiter) = started(per_second(1000)).await;
+    let other = tokio::spawn(async {});
+    while !other.is_finished() {
+        limiter.wait(Duration::ZERO).await.unwrap();
+    }
+}
