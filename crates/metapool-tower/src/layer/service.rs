@@ -19,7 +19,8 @@ use crate::key::{Key, KeyBuffer};
 ///
 /// The limit is applied in `call`, where the key is known, so `poll_ready` holds no permit. A call
 /// that has to wait keeps its place from when its future is first polled, and dropping the future
-/// gives the place up.
+/// gives the place up. Meanwhile it holds none of the inner service's capacity: it goes to a clone,
+/// which is made ready once there is a permit.
 #[derive(Debug)]
 pub struct Limited<S, L, K, M> {
     inner: S,
@@ -75,7 +76,9 @@ where
             Some(Err(refusal)) => (Some(refusal), None),
             None => (None, key.map(Box::<str>::from)),
         };
-        // A clone is made ready only after the wait, so that it holds none of the inner capacity.
+        // A ready service may have reserved capacity, which the clone below would wait for without
+        // end. So that one is dropped, and the clone is made ready only after the wait.
+        self.inner = self.inner.clone();
         let (layer, mut inner) = (Arc::clone(&self.layer), self.inner.clone());
         let rest = Box::pin(async move {
             let decision = match refusal {

@@ -8,6 +8,7 @@ mod drain;
 mod keys;
 mod rate;
 mod serving;
+mod shared;
 
 use std::time::Duration;
 

@@ -6,8 +6,8 @@ use http::Request;
 use metapool_core::{Quota, RateLimitError, RateLimiter, ResourceManager};
 use metapool_governor::GovernorLimiter;
 use metapool_tower::{LimitError, RateLimitLayer, key};
-use tokio::time::Instant;
-use tower::{Layer, ServiceExt, service_fn};
+use tokio::time::{Instant, timeout};
+use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::{SECOND, ms, started};
 
@@ -117,6 +117,20 @@ async fn calls_that_may_wait_are_paced() {
     let calls = futures_util::future::join_all([(); 4].map(|()| service.clone().oneshot(()))).await;
     let sent: Vec<_> = calls.into_iter().map(Result::ok).collect();
     assert_eq!(sent, [Some(ms(0)), Some(ms(100)), Some(ms(200)), None]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_does_not_deadlock_on_the_inner_services_readiness() {
+    let (_manager, limiter) = limiter(ms(100)).await;
+    let echo = service_fn(async |n: u32| Ok::<_, Infallible>(n));
+    // It reserves its only place in `poll_ready`, as `Buffer` and a tonic channel do.
+    let inner = tower::limit::ConcurrencyLimit::new(echo, 1);
+    let layer = RateLimitLayer::new(limiter).max_wait(SECOND).typed_errors();
+    let mut service = layer.layer(inner);
+    for n in 0..3 {
+        let call = service.ready().await.unwrap().call(n);
+        assert_eq!(timeout(SECOND * 9, call).await.unwrap().unwrap(), n);
+    }
 }
 
 /// Answers only after a round trip, as a shared limiter does.

@@ -43,7 +43,7 @@ fn an_address_without_a_port_is_refused_at_build() {
 
 #[tokio::test]
 async fn a_head_that_never_ends_is_cut_off() {
-    let (_manager, address) = serve(server(routes()).header_read_timeout(ms(300))).await;
+    let (manager, address) = serve(server(routes()).header_read_timeout(SECOND * 2)).await;
     let mut clients = Vec::new();
     for text in [
         "",
@@ -55,7 +55,8 @@ async fn a_head_that_never_ends_is_cut_off() {
         clients.push(Client::sending(address, text).await);
     }
     // The last one's second head came with its first request, so one more byte starts its time.
-    sleep(ms(100)).await;
+    clients[4].expect("hello").await;
+    metric_becomes(&manager, "http.requests.active", 0.0).await;
     clients[4].send("s").await;
     for client in clients {
         client.rest().await;
