@@ -325,7 +325,7 @@ impl<L: Layer> State<L> {
         let (waker, waited) = (waiter.waker.take(), now.saturating_sub(waiter.since));
         self.waits.record(waited);
         self.last_served = now;
-        self.overload.served();
+        self.overload.served(now, waited);
         waker
     }
 

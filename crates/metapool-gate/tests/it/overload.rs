@@ -99,6 +99,16 @@ async fn goodput_holds_for_other_sizes_and_lengths_of_work() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn trying_first_come_again_costs_a_mild_overload_little() {
+    for load in [1.2, 1.6] {
+        let gate = gate(GateConfig::new(10));
+        let answers = offer(&gate, load, ms(40_000), USUAL).await.join_all().await;
+        let share = answers.iter().flatten().count() as f64 / (40.0 * capacity(&gate, USUAL.0));
+        assert!(share >= 0.93, "{share} of capacity at {load}x");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_pinned_order_stays_first_come_even_though_goodput_collapses() {
     let mut config = GateConfig::new(10);
     config.queue_order = QueueOrder::Fifo;
@@ -138,6 +148,35 @@ async fn it_is_back_to_normal_within_a_second_of_the_overload() {
         "{answers:?}"
     );
     assert_first_come(&gate, 100).await;
+}
+
+/// Workers that always have another job all fit within their timeout in first-come order. If the
+/// newest are served first, the same few take turns and the others keep timing out.
+#[tokio::test(start_paused = true)]
+async fn steady_workers_stop_timing_out_once_the_overload_has_passed() {
+    for (workers, patience) in [(20, 250), (50, 1000), (110, 1000), (200, 5000)] {
+        let gate = gate(GateConfig::new(10));
+        let worker = |gate: Gate, seed| async move {
+            let mut random = fastrand::Rng::with_seed(seed);
+            loop {
+                let request = Request::new().timeout(ms(patience));
+                if let Ok(_permit) = gate.acquire(request).await {
+                    sleep(ms(random.u64(40..=60))).await;
+                }
+            }
+        };
+        let _workers: JoinSet<()> = (0..workers)
+            .map(|seed| worker(gate.clone(), seed))
+            .collect();
+        sleep(ms(3000)).await;
+        assert_eq!(gate.usage().timeouts, 0);
+
+        let _overload = offer(&gate, 3.0, ms(12_000), USUAL).await;
+        sleep(ms(1000)).await;
+        let timeouts = gate.usage().timeouts;
+        sleep(ms(20_000)).await;
+        assert_eq!(gate.usage().timeouts, timeouts, "{workers} workers");
+    }
 }
 
 #[tokio::test(start_paused = true)]
