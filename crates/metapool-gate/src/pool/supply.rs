@@ -148,7 +148,7 @@ impl Supply {
     }
 
     /// Once a tick: widens the window for a queue that is not moving, and notices creations that hang.
-    pub(super) fn review(&mut self, rules: &Rules, load: &Load, now: Nanos) {
+    pub(super) fn review<B: Backend>(&mut self, pool: &Pool<B>, load: &Load, now: Nanos) {
         let stalled = if load.creating == 0 {
             0
         } else {
@@ -165,7 +165,7 @@ impl Supply {
             Some(_) => {}
         }
         if !self.standing.in_outage() {
-            if stalled >= self.patience().max(rules.validation_timeout()) {
+            if stalled >= self.patience().max(pool.rules.validation_timeout()) {
                 let cause = Mishap::<HookError>::TimedOut("create", stalled).into_shared();
                 self.standing.fail(Fault::Unresponsive, true, cause, now);
             }
@@ -173,6 +173,19 @@ impl Supply {
             // It has all that it may have, and they work.
             self.standing.recover();
         }
+        // Attempts that hang in every free slot leave none for a hasty one. One of them begins again.
+        let jammed = self.standing.in_outage()
+            && !self.hedging
+            && load.creating > 1
+            && load.live + load.creating >= load.limit
+            && stalled >= self.patience();
+        if jammed {
+            self.cancel_attempts(pool);
+        }
+    }
+
+    fn cancel_attempts<B: Backend>(&mut self, pool: &Pool<B>) {
+        std::mem::replace(&mut self.attempts, pool.closing.child_token()).cancel();
     }
 }
 
@@ -226,7 +239,7 @@ async fn attempt<B: Backend>(seat: Seat<Pool<B>>, plan: Plan) {
                 if plan.hedge {
                     // The earlier attempts are stuck on a link that this one did not need.
                     supply.hedging = false;
-                    std::mem::replace(&mut supply.attempts, pool.closing.child_token()).cancel();
+                    supply.cancel_attempts(pool);
                 }
             });
             returns::stock(entry);

@@ -25,9 +25,7 @@ pub(super) fn tick<B: Backend>(core: &PoolCore<B>) {
     });
     trim(core);
     check_backend(core);
-    standing::update(core, |supply, now| {
-        supply.review(&pool.rules, &core.load(), now)
-    });
+    standing::update(core, |supply, now| supply.review(pool, &core.load(), now));
     supply::replenish(core);
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 use metapool_core::AcquireErrorKind::{Busy, Down, Unresponsive};
 use metapool_core::{ManagedLifecycle, Status};
 use metapool_gate::{Engine, Reason, Request};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use crate::support::{Client, Mode, hold, ms, pool};
@@ -173,4 +174,21 @@ async fn one_dead_object_casts_doubt_on_those_used_a_moment_ago() {
             .all(|connection| connection.id >= 3)
     );
     assert_eq!(engine.stats().discarded(Reason::Invalid), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_a_freeze_is_noticed_although_creations_hang_in_every_slot() {
+    for limit in 2..=5 {
+        let (engine, server) = pool(limit, |_| ()).await;
+        server.set(Mode::Frozen);
+        engine.retire_all();
+        let callers = (0..8).map(|_| {
+            let engine = engine.clone();
+            async move { engine.acquire(Request::new()).await.unwrap_err() }
+        });
+        callers.collect::<JoinSet<_>>().join_all().await;
+        server.set(Mode::Up);
+        let took = time_until(&engine, Status::Up).await;
+        assert!(took < ms(1000), "{took:?} with {limit} slots");
+    }
 }
