@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use metapool_core::{BoxError, SharedError, panic_message};
+use tokio::runtime::Handle;
 use tokio::time::{Sleep, sleep};
 
 use super::{Backend, Fault, Pool, Reason};
@@ -124,7 +125,12 @@ pub(super) fn poll_here<B: Backend, F: Future + Unpin>(
     if core.is_deserted() {
         return None;
     }
-    let _runtime = core.runtime.get().map(|runtime| runtime.enter());
+    let _runtime = match (core.runtime.get(), Handle::try_current()) {
+        // A lease was kept in a thread-local. To enter a runtime now would abort the process.
+        (_, Err(error)) if error.is_thread_local_destroyed() => return None,
+        (Some(ours), Ok(current)) if ours.id() == current.id() => None,
+        (ours, _) => ours.map(Handle::enter),
+    };
     // It may also go at this very moment, and we are in a `Drop`.
     match catch_unwind(AssertUnwindSafe(|| {
         Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))

@@ -1,13 +1,16 @@
+use std::cell::RefCell;
+use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+use std::{env, thread};
 
 use metapool_core::AcquireErrorKind::{Busy, Closed, NotStarted};
 use metapool_core::{Capacity, Deadline, ManagedLifecycle};
-use metapool_gate::{PoolConfig, Reason, Request};
+use metapool_gate::{Lease, PoolConfig, Reason, Request};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::support::{Mode, hold, ms, pool, unopened};
+use crate::support::{Client, Mode, hold, ms, pool, unopened};
 
 #[tokio::test(start_paused = true)]
 async fn opening_fails_with_the_backends_error_and_can_be_tried_again() {
@@ -193,4 +196,31 @@ fn a_lease_may_outlive_the_runtime() {
         engine.acquire_blocking(Request::new()).unwrap_err().kind(),
         Closed
     );
+}
+
+#[tokio::test]
+async fn a_lease_may_be_kept_in_a_thread_local_until_its_thread_ends() {
+    // Once any test has paused time, tokio's own clock panics in an ending thread. So this runs alone.
+    const ALONE: &str = "METAPOOL_TEST_ALONE";
+    if env::var_os(ALONE).is_none() {
+        let mut alone = Command::new(env::current_exe().unwrap());
+        alone.arg("kept_in_a_thread_local").env(ALONE, "1");
+        let output = alone.output().unwrap();
+        let passed = String::from_utf8_lossy(&output.stdout).contains(" 1 passed");
+        return assert!(passed, "{output:?}");
+    }
+
+    thread_local!(static KEPT: RefCell<Option<Lease<Client>>> = const { RefCell::new(None) });
+    let (engine, _) = pool(1, |config| config.check_interval = ms(0)).await;
+    let borrower = engine.clone();
+    let keep = move || {
+        // Thread-locals go in the reverse order of their first use, so tokio's go before this one.
+        KEPT.with_borrow_mut(|kept| {
+            let lease = borrower.acquire_blocking(Request::new()).unwrap();
+            kept.insert(lease).dirty = true;
+        });
+    };
+    thread::spawn(keep).join().unwrap();
+    let held = hold(&engine, 1).await;
+    assert_eq!((held[0].id, held[0].dirty), (0, false));
 }
