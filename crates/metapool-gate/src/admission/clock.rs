@@ -44,6 +44,22 @@ impl Clock {
     }
 }
 
+/// A clock reading that is too coarse to time anything, but several times cheaper to take. It shows
+/// that next to no time has passed, which ticks cannot: none come while the runtime is stalled.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Moment(u64);
+
+impl Moment {
+    #[inline]
+    pub(crate) fn now() -> Self {
+        // Models must take the same path on every run.
+        if cfg!(test) {
+            return Self::default();
+        }
+        Self(coarsetime::Instant::now_without_cache_update().as_ticks())
+    }
+}
+
 /// The latest time that a return has brought to the lock. While slots turn over within microseconds,
 /// it stands in for the clock, which would cost more than the rest of a hand-over.
 #[derive(Default)]
@@ -68,7 +84,7 @@ impl Recent {
         self.time
     }
 
-    /// A time that is at most a tick early, if the gate is that busy.
+    /// A time that is at most a tick early, if the gate is that busy and its runtime has not stalled.
     #[inline]
     pub(crate) fn guess(&mut self, tick: u32) -> Option<Nanos> {
         (self.uses > 0 && self.tick == tick).then(|| {

@@ -48,11 +48,11 @@ impl<L: Layer> Drop for Housekeeper<L> {
     fn drop(&mut self) {
         self.0.deserted.store(true, Relaxed);
         self.0.tick.store(0, Relaxed);
-        self.0.nudge();
         if L::MINT.is_none() {
             // Nothing can be created any more.
             L::close(&self.0);
         }
+        self.0.nudge();
     }
 }
 

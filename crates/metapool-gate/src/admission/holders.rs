@@ -2,7 +2,7 @@
 //!
 //! Reading the clock costs more than all the rest of an uncontended acquire. So a slot that keeps
 //! turning over within microseconds is timed only once in a while, and at least once a tick. Its other
-//! holds count as short ones, and their start is known to within a tick.
+//! holds count as short ones, and begin in the same [`Moment`] as one that was timed.
 
 use std::fmt::Display;
 use std::panic::Location;
@@ -18,7 +18,7 @@ use metapool_core::metrics::Histogram;
 use tokio::task::{self, coop};
 use tracing::Span;
 
-use super::clock::{MICROSECOND, Nanos};
+use super::clock::{MICROSECOND, MILLISECOND, Moment, Nanos};
 use super::{Entry, Layer};
 
 /// A slot is hot once this many uses in a row have each come within `QUICK`.
@@ -87,6 +87,10 @@ pub(crate) struct Timing {
     /// The last time that was read for this entry, and the tick that it was read in.
     pub(crate) stamp: Nanos,
     tick: u32,
+    /// When the credit was given.
+    moment: Moment,
+    /// The clock moves as tokio's does when it is paused. It can then jump within one moment.
+    paused: bool,
     last_timed: Nanos,
     streak: u8,
     /// How many more uses may go untimed.
@@ -110,11 +114,16 @@ fn bump(count: &AtomicU64) {
 }
 
 impl<L: Layer> Entry<L> {
-    /// Begins a use. Returns the time, unless the slot is hot and was used within this tick.
+    /// Begins a use. Returns the time, unless the slot is hot and was timed a moment ago.
     #[inline]
     pub(crate) fn begin(&mut self, must_time: bool) -> Option<Nanos> {
-        let timing = &mut self.timing;
-        if timing.credit > 0 && timing.tick == self.seat.core.tick.load(Relaxed) && !must_time {
+        let (timing, core) = (&mut self.timing, &self.seat.core);
+        if timing.credit > 0
+            && !must_time
+            && timing.tick == core.tick.load(Relaxed)
+            && timing.moment == Moment::now()
+            && (!timing.paused || timing.stamp == core.clock.now())
+        {
             timing.credit -= 1;
             timing.skipped = timing.skipped.saturating_add(1);
             timing.timed = false;
@@ -180,8 +189,8 @@ impl<L: Layer> Entry<L> {
         holds.timed.record(Duration::from_nanos(held));
 
         let skipped = u64::from(std::mem::take(&mut timing.skipped));
-        let each =
-            now.saturating_sub(std::mem::replace(&mut timing.last_timed, now)) / (skipped + 1);
+        let elapsed = now.saturating_sub(std::mem::replace(&mut timing.last_timed, now));
+        let each = elapsed / (skipped + 1);
         if skipped > 0 {
             holds
                 .untimed
@@ -192,11 +201,12 @@ impl<L: Layer> Entry<L> {
         } else {
             0
         };
-        timing.credit = if timing.streak >= STREAK && timing.tick != 0 {
-            UNTIMED
-        } else {
-            0
-        };
+        timing.credit = 0;
+        if timing.streak >= STREAK && timing.tick != 0 {
+            timing.credit = UNTIMED;
+            timing.moment = Moment::now();
+            timing.paused = elapsed.is_multiple_of(MILLISECOND);
+        }
         now
     }
 

@@ -87,6 +87,8 @@ pub(crate) struct Waiter {
     key: Option<WaitKey>,
     /// When we first had to wait, or 0. From then on `request.timeout` is the real one.
     since: Nanos,
+    /// `since` is a guess, which may be too early. It is replaced before a deadline rests on it.
+    guessed: bool,
     /// We were served before, but with an object that proved unfit.
     pub(crate) retrying: bool,
     timer: Option<Pin<Box<Sleep>>>,
@@ -99,6 +101,7 @@ impl Waiter {
             request,
             key: None,
             since: 0,
+            guessed: false,
             retrying: false,
             timer: None,
         }
@@ -151,8 +154,7 @@ impl Waiter {
         };
         let now = guess.unwrap_or_else(|| core.clock.now());
         self.begin(core, now);
-        // Better late than early.
-        self.request.timeout += if guess.is_some() { TICK } else { 0 };
+        self.guessed = guess.is_some();
         let refused = match admitted {
             Err(kind) => Some(kind),
             Ok(()) => {
@@ -276,7 +278,7 @@ impl Waiter {
 
     #[inline]
     fn begin<L: Layer>(&mut self, core: &Core<L>, now: Nanos) {
-        if self.since == 0 {
+        if std::mem::take(&mut self.guessed) || self.since == 0 {
             self.since = now;
             self.request.timeout = self.request.patience(core);
         }
@@ -287,8 +289,10 @@ impl Waiter {
     }
 
     /// How long the caller may still wait.
-    pub(crate) fn remaining<L: Layer>(&self, core: &Core<L>) -> Duration {
-        Duration::from_nanos(self.deadline().saturating_sub(core.clock.now()))
+    pub(crate) fn remaining<L: Layer>(&mut self, core: &Core<L>) -> Duration {
+        let now = core.clock.now();
+        self.begin(core, now);
+        Duration::from_nanos(self.deadline().saturating_sub(now))
     }
 
     /// Ends the wait now: with the entry if one has come, else with the refusal or a timeout.

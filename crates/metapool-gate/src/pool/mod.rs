@@ -70,7 +70,8 @@ pub(crate) struct Pool<B: Backend> {
     answered_at: AtomicU64,
     backend: B,
     /// Taken before the gate's lock, never after. No seat is dropped under it.
-    supply: CachePadded<Mutex<Supply>>,
+    /// Boxed, because its alignment would part the gate's lock from the `Arc`'s count.
+    supply: Box<CachePadded<Mutex<Supply>>>,
     /// Signalled when an attempt to create ends.
     attempted: Notify,
     closing: CancellationToken,
@@ -90,7 +91,7 @@ impl<B: Backend> Pool<B> {
             check_wanted: AtomicBool::new(false),
             answered_at: AtomicU64::new(0),
             backend,
-            supply: CachePadded::new(Mutex::new(Supply::new(closing.child_token()))),
+            supply: Box::new(Mutex::new(Supply::new(closing.child_token())).into()),
             attempted: Notify::new(),
             closing,
             forced: CancellationToken::new(),

@@ -189,20 +189,3 @@ async fn the_limit_holds_on_real_threads_under_cancels_and_resizes() {
     let _all = gate.try_acquire(Request::new().weight(3)).unwrap();
     assert!(gate.try_acquire(Request::new()).is_err());
 }
-
-#[tokio::test(start_paused = true)]
-async fn a_wait_that_begins_after_rapid_hand_overs_does_not_end_early() {
-    let gate = gate(GateConfig::new(1));
-    let mut held = gate.try_acquire(Request::new()).unwrap();
-    for _ in 0..100 {
-        let next = queued(gate.acquire(Request::new()));
-        drop(held);
-        held = tokio::task::unconstrained(next).await.unwrap();
-    }
-    sleep(ms(90)).await;
-    let began = Instant::now();
-    gate.acquire(Request::new().timeout(ms(2000)))
-        .await
-        .unwrap_err();
-    assert!((ms(2000)..=ms(2100)).contains(&began.elapsed()));
-}

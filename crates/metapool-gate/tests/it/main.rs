@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod allocation;
 mod engine;
 mod holders;
 mod model;
 mod outage;
 mod overload;
+mod stalls;
 mod support;
