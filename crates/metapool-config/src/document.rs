@@ -39,7 +39,11 @@ impl Document {
 
     fn merge(&mut self, mut layer: Layer, problems: &mut Vec<Problem>) {
         problems.append(&mut layer.problems);
-        let values = std::mem::take(&mut layer.values);
+        let mut values = std::mem::take(&mut layer.values);
+        // An empty section, such as `admin:`, takes nothing away from the layers below it.
+        values.retain(|key, value| {
+            !(value.is_null() && self.values.get(key).is_some_and(Value::is_object))
+        });
         if self.values.is_empty() {
             self.values = values;
         } else if !values.is_empty() {

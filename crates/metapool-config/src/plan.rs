@@ -79,7 +79,8 @@ impl Plan {
             planner
                 .problems
                 .into_iter()
-                .chain(later.into_iter().filter(fresh)),
+                .chain(later.into_iter().filter(fresh))
+                .take(MOST_PROBLEMS),
         )?;
         let plan = planner.plan;
         Ok(Self { document, ..plan })
@@ -208,6 +209,9 @@ impl Planner<'_> {
 
     fn resources(&mut self, path: &[String], resource_type: &str, value: &Value) {
         for (path, name, value) in self.entries(path, value, "resources by name") {
+            if self.problems.len() >= MOST_PROBLEMS {
+                return;
+            }
             if let Some(first) = self.plan.paths.insert(name.to_owned(), path.clone()) {
                 self.refuse(&path, format!("`{}` has the same name", first.join(".")));
                 continue;

@@ -8,6 +8,8 @@ use super::{Entry, MAX_DEPTH, Node, SyntaxError, TOO_DEEP};
 
 /// The most that aliases may add to a file once expanded, in units of [`Measured::weight`].
 const MAX_ALIAS_WEIGHT: usize = 16 << 20;
+/// A small file may add less: this much, and a hundred times its own size.
+const FREE_ALIAS_WEIGHT: usize = 1 << 20;
 const NODE_WEIGHT: usize = 16;
 
 const NULLS: [&str; 4] = ["~", "null", "Null", "NULL"];
@@ -31,6 +33,7 @@ struct Reader<'a> {
     events: Box<dyn Iterator<Item = Result<(Event<'a>, Span), ScanError>> + 'a>,
     anchors: HashMap<usize, Measured>,
     alias_weight: usize,
+    alias_limit: usize,
 }
 
 /// Parses every document. The maps of several are joined, so `metapool` may be in any one.
@@ -39,6 +42,7 @@ pub(crate) fn parse(text: &str) -> Result<Node, SyntaxError> {
         events: Box::new(Parser::new_from_str(text)),
         anchors: HashMap::new(),
         alias_weight: 0,
+        alias_limit: (FREE_ALIAS_WEIGHT + 100 * text.len()).min(MAX_ALIAS_WEIGHT),
     };
     let mut documents = reader.children(0)?;
     if documents.len() == 1 {
@@ -128,10 +132,10 @@ impl Reader<'_> {
             ));
         };
         self.alias_weight += target.weight;
-        if self.alias_weight > MAX_ALIAS_WEIGHT {
+        if self.alias_weight > self.alias_limit {
             return Err(SyntaxError::at(
                 line,
-                "aliases expand to more than the limit of 16 MiB",
+                "aliases expand to more than the limit of 100 times the file's size, or 16 MiB",
             ));
         }
         if depth + target.depth > MAX_DEPTH {

@@ -241,25 +241,43 @@ fn oversized_deep_and_explosive_files_are_refused() {
             &["64 levels"],
         );
     }
-
-    for step in [
-        "[*A, *A, *A, *A, *A, *A, *A, *A]",
-        "{ <<: [*A, *A, *A, *A, *A, *A, *A, *A] }",
-    ] {
-        let steps: String = (1..30)
-            .map(|n| {
-                format!(
-                    "a{n}: &a{n} {}\n",
-                    step.replace('A', &format!("a{}", n - 1))
-                )
-            })
-            .collect();
-        refused(
-            yaml(&format!("a0: &a0 {{ k: v }}\n{steps}metapool: *a29")),
-            &["aliases expand"],
-        );
-    }
     refused(yaml("metapool: &a { resources: *a }"), &["contains it"]);
+}
+
+#[test]
+fn an_alias_bomb_is_refused_in_little_memory() {
+    let tower = |step: &str| {
+        let level = |n: usize| {
+            format!(
+                "a{n}: &a{n} {}\n",
+                step.replace('A', &format!("a{}", n - 1))
+            )
+        };
+        let levels: String = (1..30).map(level).collect();
+        format!("a0: &a0 {{ k: v }}\n{levels}metapool: *a29")
+    };
+    // Each type has the same resources, and each of those the same unknown keys.
+    let cube = |side: usize| {
+        let table =
+            |value: &str| -> String { (0..side).map(|n| format!("k{n}: {value}, ")).collect() };
+        let (keys, names, types) = (table("v"), table("*keys"), table("*names"));
+        format!(
+            "a: &keys {{ {keys} }}\nb: &names {{ {names} }}\nmetapool: {{ resources: {{ {types} }} }}"
+        )
+    };
+    for (bomb, cause) in [
+        (tower("[*A, *A, *A, *A, *A, *A, *A, *A]"), "aliases expand"),
+        (
+            tower("{ <<: [*A, *A, *A, *A, *A, *A, *A, *A] }"),
+            "aliases expand",
+        ),
+        (cube(75), "aliases expand"),
+        // About the largest that the limit lets through.
+        (cube(30), "100 problems"),
+    ] {
+        let peak = allocation_counter::measure(|| drop(refused(yaml(&bomb), &[cause]))).bytes_max;
+        assert!(peak < 12 << 20, "{peak} bytes for {cause}");
+    }
 }
 
 #[test]
@@ -267,6 +285,13 @@ fn long_keys_and_floods_of_mistakes_give_a_short_error() {
     let long = format!("[metapool.datasources.{}]", "k".repeat(100_000));
     assert!(refused(loader().text(Format::Toml, long), &["256 bytes"]).len() < 200);
     refused(yaml(&main_with(&["url: a"; 5000])), &["100 problems"]);
+    let names: String = (0..5000)
+        .map(|n| format!("    r{n}: {{ ulr: a }}\n"))
+        .collect();
+    refused(
+        yaml(&format!("metapool:\n  datasources:\n{names}")),
+        &["100 problems"],
+    );
 }
 
 #[test]

@@ -71,6 +71,24 @@ impl ManagedResource for Fake {
     fn tunable(&self) -> Option<&dyn Tunable> {
         Some(&self.live)
     }
+
+    fn capacity(&self) -> Option<&dyn Capacity> {
+        Some(self)
+    }
+}
+
+impl Capacity for Fake {
+    fn key(&self) -> &'static str {
+        "max-size"
+    }
+
+    fn usage(&self) -> Usage {
+        Usage::default()
+    }
+
+    fn holders(&self) -> Vec<Holder> {
+        Vec::new()
+    }
 }
 
 impl MetricsSource for Fake {}

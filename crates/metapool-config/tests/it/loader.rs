@@ -79,7 +79,11 @@ fn a_control_section_is_validated_and_installed() {
         .environment([("METAPOOL__ADMIN__MAX_SIZE", "5")])
         .load()
         .unwrap();
-    assert_eq!(*seen.lock().unwrap(), [4, 5]);
+    with("metapool: { admin: { max_size: 6 } }")
+        .text(Format::Yaml, "metapool:\n  admin:\n")
+        .load()
+        .unwrap();
+    assert_eq!(*seen.lock().unwrap(), [4, 5, 6]);
 }
 
 #[test]
@@ -87,6 +91,14 @@ fn a_service_is_attached_to_each_loaded_manager() {
     let loader = yaml("metapool:")
         .service(|manager| manager.attach(Hook::builder("extra").build()?).map(drop));
     assert!(loader.load().unwrap().service::<Hook>("extra").is_some());
+}
+
+#[test]
+fn auto_without_an_autopilot_is_refused_at_its_line() {
+    let file = main_with(&["tunable:", "  max-size: { min: 1, max: 64, auto: apply }"]);
+    let place = "<text>:5: datasources.main.tunable.max-size: `auto` needs";
+    let message = refused(yaml(&file), &[place]);
+    assert_eq!(yaml(&file).check().unwrap_err().to_string(), message);
 }
 
 #[test]
