@@ -45,7 +45,7 @@ pub(crate) fn advise(recent: &Recent, min: u64, max: u64) -> Move {
             ),
         ),
         None if calls.has_demand() => (
-            recent.enough(2.0),
+            recent.enough(1.0, 2.0),
             format!(
                 "{:.0} callers wait, while calls take their usual {hold:.1} ms at {rate:.0} calls/s",
                 recent.waiting

@@ -35,6 +35,8 @@ pub(crate) struct Recent {
     pub(crate) turned_away: u64,
     /// The usual seconds in the backend.
     pub(crate) usual: Option<f64>,
+    /// Calls have been timed while nobody waited, so `usual` is not that of an overload alone.
+    pub(crate) seen_calm: bool,
 }
 
 impl Recent {
@@ -51,13 +53,14 @@ impl Recent {
         self.calls.is_some_and(|calls| calls.failed > FAILING)
     }
 
-    /// The limit that would serve the present callers, in a step of at most `factor`.
-    pub(crate) fn enough(&self, factor: f64) -> u64 {
+    /// The limit that would serve the present callers, who take `each` of it, in a step of at
+    /// most `factor`.
+    pub(crate) fn enough(&self, each: f64, factor: f64) -> u64 {
         let limit = self.limit as f64;
         let refused = self.calls.map_or(0.0, |calls| {
             self.turned_away as f64 / calls.seconds * calls.hold
         });
-        (limit + (self.waiting + refused).max(1.0))
+        (limit + each * (self.waiting + refused).max(1.0))
             .min(limit.max(1.0) * factor)
             .ceil() as u64
     }
@@ -72,7 +75,9 @@ pub(crate) struct History {
     /// Ticks not yet folded into `usual`.
     unlearned: Tick,
     usual: Option<f64>,
+    /// Batches folded into `usual`, of about a second each, other than those of a slowdown.
     lessons: f64,
+    seen_calm: bool,
 }
 
 impl History {
@@ -85,6 +90,7 @@ impl History {
             unlearned: Tick::default(),
             usual: None,
             lessons: 0.0,
+            seen_calm: false,
         }
     }
 
@@ -120,6 +126,7 @@ impl History {
             pressed: (usage.waiting > 0 || turned_away > 0 || waited > held / 10.0)
                 && busiest >= usage.limit as f64 / 2.0,
             scattered: false,
+            usual: self.usual,
         };
         tick.scattered = self.scatter.observe(tick);
         while self
@@ -152,17 +159,19 @@ impl History {
         batch.seconds += tick.seconds;
         batch.calls += tick.calls;
         batch.held += tick.held;
+        batch.pressed |= tick.pressed;
         if batch.seconds < 1.0 || batch.calls < 10.0 || batch.held == 0.0 {
             return;
         }
         let hold = batch.held / batch.calls;
-        *batch = Tick::default();
+        self.seen_calm |= !std::mem::take(batch).pressed;
         let usual = self.usual.get_or_insert(hold);
-        self.lessons += 1.0;
         // A slowdown becomes the usual only after many minutes, so that an incident is not learned.
+        // But a moment of quick calls, such as a warm-up, is no standard to hold the rest to.
         let memory = if hold > *usual * SLOWED {
-            1000.0
+            (5.0 * self.lessons.powi(2)).min(1000.0)
         } else {
+            self.lessons += 1.0;
             self.lessons.min(60.0)
         };
         *usual *= (hold / *usual).powf(memory.recip());
@@ -182,6 +191,7 @@ impl History {
             pressed: moments().any(|moment| moment.tick.pressed && self.age(moment) < 1.0),
             turned_away: moments().map(|moment| moment.turned_away).sum(),
             usual: self.usual,
+            seen_calm: self.seen_calm,
         }
     }
 }

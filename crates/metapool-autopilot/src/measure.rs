@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 /// Above this share of failed calls, the backend counts as failing.
 pub(crate) const FAILING: f64 = 0.01;
+/// Calls that take this many times as long as usual are taken to be timing out.
+const OVERDUE: f64 = 3.0;
 
 /// What happened between two looks at a capacity.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,6 +21,18 @@ pub(crate) struct Tick {
     pub(crate) pressed: bool,
     /// Hold times vary so much that calls end at random moments, not in waves. See [`Scatter`].
     pub(crate) scattered: bool,
+    /// The usual seconds in the backend, once that is known.
+    pub(crate) usual: Option<f64>,
+}
+
+impl Tick {
+    /// Whether calls that take `hold` seconds may be timing out. One that its caller gave up on
+    /// often ends like any other, and is known only by having taken so long.
+    pub(crate) fn is_overdue(&self, hold: f64) -> bool {
+        // Scheduling alone can multiply a time of a few milliseconds.
+        self.usual
+            .is_some_and(|usual| hold > OVERDUE * usual + 0.02)
+    }
 }
 
 /// Judges how much hold times vary, from one tick's mean to the next, so that drift does not count.

@@ -100,6 +100,11 @@ impl Pilot {
         }
     }
 
+    /// Whether it has found by trial that the backend does no more under a higher limit.
+    pub(crate) fn is_saturated(&self) -> bool {
+        self.search.as_ref().is_some_and(Search::is_saturated)
+    }
+
     pub(crate) fn advice(&self, view: &ResourceView, recent: &Recent) -> Advice {
         let keep = |reason: &str| Move {
             limit: recent.limit,

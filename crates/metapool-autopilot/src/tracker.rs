@@ -34,6 +34,8 @@ pub(crate) struct Seen {
     /// Calls a second that a rate limiter admitted and refused.
     pub(crate) permits: Option<(f64, f64)>,
     pub(crate) advice: Option<Advice>,
+    /// The autopilot has found that a higher limit does no more.
+    pub(crate) saturated: bool,
 }
 
 #[derive(Default)]
@@ -152,6 +154,7 @@ impl Tracker {
                 recent,
                 permits: memory.permits.rates(),
                 advice,
+                saturated: memory.pilot.as_ref().is_some_and(Pilot::is_saturated),
             }
         });
         seen.collect()

@@ -94,27 +94,51 @@ pub(super) fn cause(resource: &Observed, recent: &Recent) -> Option<Finding> {
         let mut finding = new("slots-held", summary, fix);
         finding.location = Some(site);
         with_evidence(finding, json!({ "oldest_seconds": oldest }))
-    } else {
+    } else if resource.saturated {
         let summary = format!(
-            "the limit of {} is too low: {waiting} callers wait and {} were turned away, while calls are no slower than usual",
-            recent.limit, recent.turned_away,
+            "{waiting} callers wait, and the autopilot has found that a higher limit does no more"
         );
-        let kind = if resource.is_limiter {
-            "limiter-bottleneck"
-        } else {
-            "pool-too-small"
-        };
-        let (fix, tune) = raise(
-            resource,
-            resource.view.capacity_key()?,
-            recent.limit,
-            recent.enough(4.0),
-        );
-        let mut finding = new(kind, summary, &fix);
-        finding.tune = tune;
-        finding
+        let fix = "Give the backend more capacity, or send it less. A higher limit would only move the queue there.";
+        new("backend-saturated", summary, fix)
+    } else {
+        too_low(resource, recent, severity)?
     };
     Some(with_evidence(finding, figures(recent)))
+}
+
+/// What is left when nothing speaks against the callers or the backend.
+fn too_low(resource: &Observed, recent: &Recent, severity: Severity) -> Option<Finding> {
+    let key = resource.view.capacity_key()?;
+    // Of a limit that is not a count, such as one in bytes, a caller takes many.
+    let each = if resource.view.setting(key)?.value.is_u64() {
+        1.0
+    } else {
+        recent.limit as f64 / resource.holders.len().max(1) as f64
+    };
+    let (mut fix, tune) = raise(resource, key, recent.limit, recent.enough(each, 4.0));
+    let (verdict, grounds) = if recent.seen_calm {
+        ("is", "while calls are no slower than usual")
+    } else {
+        fix += " Undo it if the calls a second do not rise: then the backend is the limit.";
+        (
+            "seems",
+            "but a backend that has been overloaded from the start would look the same",
+        )
+    };
+    let summary = format!(
+        "the limit of {} {verdict} too low: {} callers wait and {} were turned away, {grounds}",
+        recent.limit,
+        recent.waiting.ceil(),
+        recent.turned_away,
+    );
+    let kind = if resource.is_limiter {
+        "limiter-bottleneck"
+    } else {
+        "pool-too-small"
+    };
+    let mut finding = Finding::new(severity, kind, &resource.name, summary, fix);
+    finding.tune = tune;
+    Some(finding)
 }
 
 /// The advice to raise a limit, and the tune if the whitelist would let it through.

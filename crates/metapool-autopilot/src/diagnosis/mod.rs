@@ -23,6 +23,7 @@ struct Observed {
     holders: Vec<Holder>,
     recent: Option<Recent>,
     is_limiter: bool,
+    saturated: bool,
 }
 
 impl Observed {
@@ -39,6 +40,7 @@ pub(crate) fn findings(manager: &ResourceManager, seen: Vec<Seen>) -> Vec<Findin
         health: seen.view.health(),
         holders: seen.view.holders(),
         recent: seen.recent,
+        saturated: seen.saturated,
         is_limiter: seen.permits.is_some() || manager.concurrency_limiter(seen.view.name()).is_ok(),
     };
     let present = |seen: &Seen| {

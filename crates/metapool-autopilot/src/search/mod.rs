@@ -52,6 +52,8 @@ pub(crate) struct Search {
     last_lowered: f64,
     hold_when_lower_lost: Option<f64>,
     unloaded: Unloaded,
+    /// Trials have shown that the backend does no more under a higher limit.
+    saturated: bool,
 }
 
 impl Search {
@@ -74,12 +76,17 @@ impl Search {
             last_lowered: 0.0,
             hold_when_lower_lost: None,
             unloaded: Unloaded::default(),
+            saturated: false,
         }
     }
 
     /// The limit that the search takes to be in force.
     pub(crate) fn limit(&self) -> u64 {
         self.trial.as_ref().map_or(self.home, |trial| trial.limit)
+    }
+
+    pub(crate) fn is_saturated(&self) -> bool {
+        self.saturated
     }
 
     pub(crate) fn observe(&mut self, tick: Tick) -> Option<Move> {
@@ -137,6 +144,7 @@ impl Search {
         self.at_home.push(tick);
         if let Some(slowdown) = self.at_home.forget_before_shift() {
             self.hold_when_lower_lost = None;
+            self.saturated &= slowdown > 1.0;
             self.step = slowdown.max(slowdown.recip()).clamp(1.4, LARGEST_STEP);
             self.untried = round(if slowdown > 1.0 { Down } else { Up });
         }
@@ -148,7 +156,7 @@ impl Search {
         if base.error > self.step.ln() / 7.0 && base.seconds < LONGEST_SECONDS / 2.0 {
             return None;
         }
-        self.trim(&base).or_else(|| self.begin_trial(base))
+        self.trim(&base).or_else(|| self.begin_trial(base, tick))
     }
 
     /// Gives up room that nobody has used for a long while, so that a surge meets a limit.
@@ -165,15 +173,26 @@ impl Search {
         })
     }
 
-    fn begin_trial(&mut self, base: Estimate) -> Option<String> {
+    fn begin_trial(&mut self, base: Estimate, latest: Tick) -> Option<String> {
+        let overdue = latest.is_overdue(base.hold);
+        // `base` is slow to show that the backend has begun to hang, and the latest tick is not.
+        let hanging = if latest.calls > 0.0 {
+            latest.is_overdue(latest.held / latest.calls)
+        } else {
+            base.goodput * latest.seconds > 5.0
+        };
         // The noisier the backend, the further a trial must go to see a difference.
         let noise = base.error * (base.seconds / LONGEST_SECONDS).sqrt();
         let step = self.step.max((5.0 * noise).exp().min(1.8));
         while let Some(direction) = self.untried.pop() {
+            if direction == Up && hanging && !overdue {
+                self.untried.push(Up);
+                break;
+            }
             self.next_round = self.now + REST_SECONDS;
             let (limit, question) = match direction {
                 Up => (
-                    self.higher(&base, step),
+                    self.higher(&base, step).filter(|_| !overdue),
                     "callers wait: trying whether more slots do more than",
                 ),
                 Down => (
@@ -250,8 +269,12 @@ impl Search {
         let stride = (found.in_use / base.in_use).max(base.in_use / found.in_use);
         self.unloaded
             .learn(if direction == Up { &base } else { &found }, gain);
-        if direction == Down {
-            self.last_lowered = self.now;
+        match direction {
+            Up => self.saturated = gain < 0.5 || (better && gain <= 0.7 && found.has_demand()),
+            Down => {
+                self.last_lowered = self.now;
+                self.saturated |= better;
+            }
         }
         let long =
             std::mem::replace(&mut self.step, SMALLEST_STEP) > SMALLEST_STEP && stride > 1.45;

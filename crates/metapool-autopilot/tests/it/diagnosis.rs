@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use metapool_core::{FileStatus, Finding, ResourceManager, Severity, Tune};
+use metapool_buffers::{BufferPool, ByteSize};
+use metapool_concurrency::ConcurrencyLimit;
+use metapool_core::{Auto, FileStatus, Finding, ResourceManager, Severity, TunableKey, Tune};
 use metapool_executor::AsyncExecutor;
 use metapool_governor::GovernorLimiter;
+use tokio::sync::Semaphore;
 
 use crate::load::*;
 
@@ -75,8 +78,11 @@ async fn a_pool_that_is_too_small_is_fixed_by_the_tune_which_then_shows_as_drift
     let manager = manager();
     let db = pool(&manager, 4);
     manager.start().await.unwrap();
-    callers(12, &db, |db| query(db, 50));
+    callers(2, &db, |db| query(db, 50));
+    expect(&manager, &[]).await;
+    callers(10, &db, |db| query(db, 50));
     let findings = expect(&manager, &[("db", "pool-too-small")]).await;
+    assert!(findings[0].summary.contains("no slower than usual"));
     assert_eq!(findings[0].evidence["hold_ms"], 50.0);
     follow(&manager, &findings[0]).await;
 
@@ -102,6 +108,93 @@ async fn a_backend_that_has_slowed_is_not_blamed_on_the_pool() {
     let findings = expect(&manager, &[("db", "backend-slow")]).await;
     assert!(findings[0].tune.is_empty());
     assert_eq!(findings[0].evidence["hold_ms"], 100.0);
+}
+
+/// A pool of 4 with 200 callers, on a backend that serves two calls at a time.
+async fn overloaded_from_the_start(auto: Auto) -> ResourceManager {
+    let manager = manager();
+    let db = Pool::builder("db", Backend::default())
+        .max_size(4)
+        .tunable([TunableKey::new("max-size").min(1).max(64).auto(auto)]);
+    let db = manager.register(db.build().unwrap()).unwrap();
+    manager.start().await.unwrap();
+    callers(
+        200,
+        &(db, Arc::new(Semaphore::new(2))),
+        |(db, backend)| async move {
+            let _object = db.acquire().await;
+            let _turn = backend.acquire().await;
+            millis(20).await;
+        },
+    );
+    manager
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backend_that_was_never_seen_at_ease_leaves_a_doubt_that_one_tune_settles() {
+    let manager = overloaded_from_the_start(Auto::Off).await;
+    let findings = expect(&manager, &[("db", "pool-too-small")]).await;
+    assert!(findings[0].summary.contains("would look the same"));
+    follow(&manager, &findings[0]).await;
+    expect(&manager, &[("db", "backend-slow"), ("db", "drift")]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_that_the_autopilot_holds_at_the_knee_is_not_called_too_small() {
+    let manager = overloaded_from_the_start(Auto::Apply).await;
+    seconds(20).await;
+    for _ in 0..8 {
+        let findings = expect(&manager, &[("db", "backend-saturated")]).await;
+        assert!(findings[0].tune.is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_concurrency_limiter_is_the_bottleneck_until_its_calls_fail() {
+    let manager = manager();
+    let limiter = ConcurrencyLimit::builder("calls")
+        .max_concurrent(4)
+        .tunable(["max-concurrent"]);
+    let limiter = manager.register(limiter.build().unwrap()).unwrap();
+    manager.start().await.unwrap();
+    let backend = Backend::default();
+    callers(
+        12,
+        &(limiter, backend.clone()),
+        |(limiter, backend)| async move {
+            let permit = limiter.acquire().await.unwrap();
+            millis(50).await;
+            if backend.down.load(Relaxed) {
+                permit.mark_failed();
+            }
+        },
+    );
+    let findings = expect(&manager, &[("calls", "limiter-bottleneck")]).await;
+    assert_eq!(findings[0].tune["max-concurrent"], 12);
+
+    backend.down.store(true, Relaxed);
+    let findings = expect(&manager, &[("calls", "backend-failing")]).await;
+    assert_eq!(findings[0].evidence["failed_share"], 1.0);
+    assert!(findings[0].tune.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_in_bytes_is_raised_by_what_the_waiters_would_take() {
+    let manager = manager();
+    let buffers = BufferPool::builder("io")
+        .max_bytes(ByteSize::mib(4))
+        .tunable(["max-bytes"]);
+    let buffers = manager.register(buffers.build().unwrap()).unwrap();
+    manager.start().await.unwrap();
+    callers(8, &buffers, |buffers| async move {
+        let _buffer = buffers.acquire_capacity(1 << 20).await.unwrap();
+        millis(50).await;
+    });
+    let findings = expect(&manager, &[("io", "pool-too-small")]).await;
+    let bytes = findings[0].tune["max-bytes"].as_u64().unwrap();
+    assert!((8..12).contains(&(bytes >> 20)), "{bytes}");
+    follow(&manager, &findings[0]).await;
+    expect(&manager, &[("io", "drift")]).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use metapool_buffers::BufferPool;
 use metapool_concurrency::ConcurrencyLimit;
 use metapool_core::{Auto, Outcome, ResourceManager, TunableKey};
 use metapool_executor::AsyncExecutor;
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::load::*;
 
@@ -137,4 +138,85 @@ async fn calls_that_all_time_out_alike_are_not_taken_for_a_steady_backend() {
     }
     seconds(10).await;
     assert!(limit(&manager, "steered") >= 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_does_not_grow_while_calls_time_out_though_nobody_says_so() {
+    // The hang begins at several points of the cycle of trials.
+    for healthy in [10, 13, 16, 19] {
+        let manager = manager();
+        let pool = Pool::builder("steered", Backend::default())
+            .max_size(KNEE)
+            .tunable(auto("max-size"));
+        let pool = manager.register(pool.build().unwrap()).unwrap();
+        manager.start().await.unwrap();
+        let backend = backend();
+        callers(50, &(pool, backend.clone()), |(pool, backend)| async move {
+            let Ok(_object) = pool.acquire().await else {
+                return std::future::pending().await;
+            };
+            let _ = timeout(Duration::from_millis(200), work(backend)).await;
+        });
+        seconds(healthy).await;
+
+        let before = limit(&manager, "steered");
+        let hang = backend.acquire_many(KNEE as u32).await.unwrap();
+        // A trial of a lower limit may be under way, and has to be undone.
+        let ceiling = before.max(KNEE as u64 * 5 / 4);
+        for _ in 0..300 {
+            millis(100).await;
+            let limit = limit(&manager, "steered");
+            assert!(limit <= ceiling, "{before} became {limit}");
+        }
+        drop(hang);
+        settles_at(&manager, KNEE).await;
+        manager.shutdown().await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quick_warm_up_does_not_keep_it_from_growing() {
+    let manager = manager();
+    let pool = Pool::builder("steered", Backend::default())
+        .max_size(2)
+        .tunable(auto("max-size"));
+    let pool = manager.register(pool.build().unwrap()).unwrap();
+    manager.start().await.unwrap();
+    for _ in 0..1200 {
+        query(pool.clone(), 1).await;
+    }
+    callers(50, &pool, |pool| query(pool, 100));
+    seconds(30).await;
+    assert!(limit(&manager, "steered") >= 40);
+}
+
+#[tokio::test(start_paused = true)]
+async fn auto_without_the_autopilot_is_refused_at_start_and_on_a_running_manager() {
+    let steered = || {
+        let limiter = ConcurrencyLimit::builder("steered").max_concurrent(8);
+        limiter.tunable(auto("max-concurrent")).build().unwrap()
+    };
+    let manager = ResourceManager::new();
+    manager.register(steered()).unwrap();
+    let error = manager.start().await.unwrap_err().to_string();
+    assert!(
+        error.starts_with("steered.tunable.max-concurrent: "),
+        "{error}"
+    );
+    assert!(error.contains("`autopilot::attach`"), "{error}");
+    metapool_autopilot::attach(&manager).unwrap();
+    manager.start().await.unwrap();
+
+    let running = ResourceManager::new();
+    running.start().await.unwrap();
+    assert_eq!(running.add(steered()).await.unwrap_err().to_string(), error);
+    assert!(running.resources().is_empty());
+}
+
+#[test]
+fn auto_on_a_limit_in_bytes_is_refused() {
+    let key = TunableKey::new("max-bytes").min(1024).max("1GiB");
+    let buffers = BufferPool::builder("io").tunable([key.auto(Auto::Advise)]);
+    let error = buffers.build().unwrap_err().to_string();
+    assert!(error.contains("a number of calls at once"), "{error}");
 }
