@@ -1,5 +1,7 @@
 //! Running our own scripts.
 
+use std::pin::pin;
+
 use redis::{Cmd, FromRedisValue, RedisResult, ServerErrorKind, Value};
 use tokio::time::Instant;
 
@@ -33,7 +35,7 @@ impl Script {
         let mut command = Cmd::with_capacity(12, 512);
         fill(command.arg("EVALSHA").arg(&self.hash));
         let mut reply = connection
-            .answer(link, deadline, socket.send_packed_command(&command))
+            .answer(link, deadline, pin!(socket.send_packed_command(&command)))
             .await?;
         // The server did not have the script, so it certainly has not run.
         if matches!(&reply, Value::ServerError(error) if error.kind() == Some(ServerErrorKind::NoScript))
@@ -41,7 +43,7 @@ impl Script {
             command.clear();
             fill(command.arg("EVAL").arg(self.source));
             reply = connection
-                .answer(link, deadline, socket.send_packed_command(&command))
+                .answer(link, deadline, pin!(socket.send_packed_command(&command)))
                 .await?;
         }
         Ok(redis::from_redis_value(reply.extract_error()?)?)

@@ -3,7 +3,7 @@
 mod resource;
 mod settings;
 
-use std::{fmt, io, sync::Arc};
+use std::{fmt, io, pin::pin, sync::Arc};
 
 use metapool_core::{AcquireError, AcquireErrorKind, Options};
 use metapool_gate::{Gate, Permit, Request};
@@ -80,7 +80,7 @@ impl ConnectionLike for RedisClient {
                 .answer(
                     &turn.link,
                     turn.deadline,
-                    socket.send_packed_command(command),
+                    pin!(socket.send_packed_command(command)),
                 )
                 .await
         })
@@ -96,7 +96,7 @@ impl ConnectionLike for RedisClient {
             check_shareable(pipeline.cmd_iter())?;
             let turn = self.turn(WhenDown::Wait).await?;
             let mut socket = turn.link.connection();
-            let sent = socket.send_packed_commands(pipeline, offset, count);
+            let sent = pin!(socket.send_packed_commands(pipeline, offset, count));
             self.connection()
                 .answer(&turn.link, turn.deadline, sent)
                 .await

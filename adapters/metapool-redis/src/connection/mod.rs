@@ -13,6 +13,7 @@ mod tls;
 
 use std::{
     io,
+    pin::Pin,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
@@ -185,11 +186,13 @@ impl Connection {
     }
 
     /// Awaits what was sent on `link`, and learns from the outcome whether the link is still good.
+    ///
+    /// `sent` is large, and taken by value it would be stored twice in every command's future.
     pub(crate) async fn answer<T: Reply>(
         &self,
         link: &Link,
         deadline: Instant,
-        sent: impl Future<Output = RedisResult<T>>,
+        sent: Pin<&mut impl Future<Output = RedisResult<T>>>,
     ) -> RedisResult<T> {
         let outcome = timeout_at(deadline, sent).await.unwrap_or_else(|_| {
             link.doubted.notify_one();

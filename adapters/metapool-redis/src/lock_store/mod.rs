@@ -5,6 +5,7 @@ mod session;
 use std::{
     collections::HashSet,
     fmt,
+    pin::pin,
     sync::{
         Arc, LazyLock,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -117,7 +118,7 @@ impl Store {
         let (mut socket, command) = (link.connection(), redis::cmd("INFO").arg("memory").take());
         let reply = self
             .connection
-            .answer(link, deadline, socket.send_packed_command(&command))
+            .answer(link, deadline, pin!(socket.send_packed_command(&command)))
             .await;
         if let Ok(Ok(info)) = reply.map(redis::from_redis_value::<redis::InfoDict>)
             && info.get::<u64>("maxmemory").is_some_and(|bytes| bytes > 0)
@@ -169,7 +170,8 @@ impl LockStore for Store {
         // Each further round takes a state that was removed between the check and the script.
         for _ in 0..3 {
             if needs_check {
-                self.check_on(&link, deadline)
+                // Boxed, to keep the future of every other acquire small.
+                Box::pin(self.check_on(&link, deadline))
                     .await
                     .map_err(LockStoreError::unsent)?;
             }
@@ -235,7 +237,7 @@ impl LockStore for Store {
             remove.arg("LREM").arg(&held).arg("1").arg(&owner);
             let reply = self
                 .connection
-                .answer(&link, deadline, socket.send_packed_command(&remove))
+                .answer(&link, deadline, pin!(socket.send_packed_command(&remove)))
                 .await;
             if reply.map_err(LockStoreError::unanswered)? == Value::Int(1) {
                 return Ok(true);

@@ -2,6 +2,7 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
@@ -52,7 +53,7 @@ impl Session {
             .answer(
                 link,
                 deadline,
-                socket.subscribe(&[&self.channel, &self.inbox]),
+                pin!(socket.subscribe(&[&self.channel, &self.inbox])),
             )
             .await
     }
@@ -104,7 +105,11 @@ impl Drop for Session {
             let mut socket = link.connection();
             // Should it fail, the subscription ends with the link.
             let _ = connection
-                .answer(&link, connection.deadline(), socket.unsubscribe(inbox))
+                .answer(
+                    &link,
+                    connection.deadline(),
+                    pin!(socket.unsubscribe(inbox)),
+                )
                 .await;
         });
     }
