@@ -26,18 +26,8 @@ impl ResourceManager {
     /// own. Later calls give the same result, or [`Error::ShutDown`] once shutdown has begun.
     /// Cancelling the call does not cancel the start.
     pub async fn start(&self) -> Result<(), Error> {
-        {
-            let mut registry = self.inner.registry.lock();
-            match registry.state {
-                State::Created => {
-                    let order = registry.resolve()?;
-                    registry.state = State::Starting;
-                    let all = registry.services.iter().chain(&*order).cloned().collect();
-                    tokio::spawn(Driver(self.clone()).run(Some(all)));
-                }
-                State::Draining | State::Stopped => return Err(Error::ShutDown),
-                State::Starting | State::Running | State::Failed => {}
-            }
+        if let Some(all) = self.begin_start()? {
+            self.drive(Some(all));
         }
         outcome(&self.inner.started).await
     }
@@ -77,16 +67,40 @@ impl ResourceManager {
         outcome(&self.inner.stopped).await
     }
 
-    fn begin_shutdown(&self) {
+    /// Gives what is to be started, to the first caller alone.
+    fn begin_start(&self) -> Result<Option<Vec<Arc<Entry>>>, Error> {
         let mut registry = self.inner.registry.lock();
         match registry.state {
-            State::Created => drop(tokio::spawn(Driver(self.clone()).run(None))),
-            State::Starting | State::Running => {}
-            State::Draining | State::Stopped | State::Failed => return,
+            State::Created => {
+                let order = registry.resolve()?;
+                registry.state = State::Starting;
+                Ok(Some(
+                    registry.services.iter().chain(&*order).cloned().collect(),
+                ))
+            }
+            State::Draining | State::Stopped => Err(Error::ShutDown),
+            State::Starting | State::Running | State::Failed => Ok(None),
         }
+    }
+
+    fn begin_shutdown(&self) {
+        let mut registry = self.inner.registry.lock();
+        let undriven = match registry.state {
+            State::Created => true,
+            State::Starting | State::Running => false,
+            State::Draining | State::Stopped | State::Failed => return,
+        };
         registry.state = State::Draining;
         drop(registry);
         self.inner.commons.shutdown.cancel();
+        if undriven {
+            self.drive(None);
+        }
+    }
+
+    /// Not under the registry's lock: without a live runtime the driver is dropped here, and takes it.
+    fn drive(&self, to_start: Option<Vec<Arc<Entry>>>) {
+        tokio::spawn(Driver(self.clone()).run(to_start));
     }
 
     /// Moves on from `from`, unless a shutdown has already done so.
@@ -213,6 +227,9 @@ impl Driver {
 impl Drop for Driver {
     /// Answers those who wait from another runtime when the driver's own has gone.
     fn drop(&mut self) {
+        for from in [State::Starting, State::Running, State::Draining] {
+            self.0.advance(from, State::Stopped);
+        }
         settle(&self.0.inner.started, || Err(Error::ShutDown));
         settle(&self.0.inner.stopped, || {
             let fault = Some("the runtime that it was started on has gone".to_owned());

@@ -1,31 +1,28 @@
 //! One resource under management: its start and its stop, each kept from harming the others.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
-use tokio::task::{JoinError, JoinHandle};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::isolation::{BLOCKED, Pulse, aside, cancel, contain, explain};
 use super::vitals::Vitals;
 use super::{ResourceManager, ResourceReport};
 use crate::metrics::publish::Published;
 use crate::tuning::Ledger;
 use crate::{
-    Abandoned, AnyResource, Context, Deadline, Error, Event, Health, Holder, State, Status, Tier,
+    Abandoned, AnyResource, BoxError, Context, Deadline, Error, Event, Health, Holder, State,
+    Status, Tier,
 };
-use crate::{BoxError, panic_message};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
-/// How long a task that should have ended is waited for, before it is taken to block its thread.
-const BLOCKED: Duration = Duration::from_millis(100);
 
 pub(crate) struct Entry {
     pub(crate) name: Arc<str>,
@@ -39,6 +36,8 @@ pub(crate) struct Entry {
     pub(crate) published: Mutex<Published>,
     /// Set while a sampling thread is inside the resource's own code.
     pub(super) being_sampled: AtomicBool,
+    /// Set once its start or stop has blocked a thread, perhaps on a lock that its other calls need.
+    wedged: AtomicBool,
     /// Cancelled once it is to stop; that ends any attempt to start.
     pub(crate) leaving: CancellationToken,
     vitals: Mutex<Vitals>,
@@ -74,6 +73,7 @@ impl Entry {
             ledger: Mutex::new(Ledger::new(&resource)),
             published: Mutex::default(),
             being_sampled: AtomicBool::new(false),
+            wedged: AtomicBool::new(false),
             leaving: CancellationToken::new(),
             vitals: Mutex::new(Vitals::new(State::Created)),
             starting: tokio::sync::Mutex::new(()),
@@ -89,6 +89,12 @@ impl Entry {
 
     pub(crate) fn health(&self) -> Health {
         self.vitals.lock().health.clone()
+    }
+
+    /// Both as of one moment: read apart, "starting" could pass for the health of a running resource.
+    pub(super) fn state_and_health(&self) -> (State, Health) {
+        let vitals = self.vitals.lock();
+        (vitals.state, vitals.health.clone())
     }
 
     pub(crate) fn is_leaving(&self) -> bool {
@@ -164,7 +170,7 @@ impl Entry {
             return Err(Error::ShutDown);
         }
         self.enter(State::Starting);
-        let entry = self.clone();
+        let (entry, _pulse) = (self.clone(), Pulse::start());
         let mut task =
             tokio::spawn(async move { entry.resource.managed.start(&entry.context).await });
         let (name, limit) = (self.name.to_string(), self.resource.options.start_timeout);
@@ -173,8 +179,7 @@ impl Entry {
             outcome = &mut task => (Some(outcome), Error::ShutDown),
             () = self.leaving.cancelled() => (cancel(task).await, Error::ShutDown),
             () = sleep(limit) => {
-                let health = contain(|| self.resource.managed.health()).ok();
-                let reason = health.filter(|it| it.status != Status::Up).map(|it| it.reason.to_string());
+                let reason = self.leaving.run_until_cancelled(self.complaint()).await.flatten();
                 (cancel(task).await, Error::StartTimeout { name: name.clone(), timeout: limit, reason })
             }
         };
@@ -191,7 +196,11 @@ impl Entry {
             }
             Some(Ok(Err(cause))) => failed(cause),
             Some(Err(fault)) if fault.is_panic() => failed(explain(fault).into()),
-            Some(Err(_)) | None => unfinished,
+            Some(Err(_)) => unfinished,
+            None => {
+                self.wedged.store(true, Relaxed);
+                unfinished
+            }
         };
         if !self.is_leaving() {
             self.enter(on_failure);
@@ -202,6 +211,17 @@ impl Entry {
             }
         }
         Err(error)
+    }
+
+    /// What its own health check says is wrong, if anything.
+    async fn complaint(self: &Arc<Self>) -> Option<String> {
+        let (manager, entries) = (self.context.manager()?, [self.clone()].into());
+        let sampler = &manager.inner.sampler;
+        let mut checked = sampler
+            .each(entries, |it| it.resource.managed.health())
+            .await;
+        let health = checked.pop()?.ok()?;
+        (health.status != Status::Up).then(|| health.reason.to_string())
     }
 
     /// Drains it until `at`, gives it `grace` more to report, and closes it. If a removal is
@@ -229,14 +249,23 @@ impl Entry {
                 .await
             {
                 Ok(left) => report.abandoned = left,
-                Err(fault) => {
-                    report.fault = Some(fault);
-                    report.abandoned = vec![Abandoned::held("hold", self.holders())];
-                }
+                Err(fault) => report.fault = Some(fault),
             }
-            report.abandoned.retain(|left| left.count > 0);
         }
-        if let Err(fault) = contain(|| self.resource.managed.force_close()) {
+        let (entry, unaccounted) = (self.clone(), report.fault.is_some());
+        let last_calls = move || {
+            let held = unaccounted.then(|| Abandoned::held("hold", entry.holders()));
+            (held, contain(|| entry.resource.managed.force_close()))
+        };
+        let (held, closed) = if self.wedged.load(Relaxed) {
+            let hung = (None, Err("did not return".to_owned()));
+            aside(last_calls).await.unwrap_or(hung)
+        } else {
+            last_calls()
+        };
+        report.abandoned.extend(held);
+        report.abandoned.retain(|left| left.count > 0);
+        if let Err(fault) = closed {
             report
                 .fault
                 .get_or_insert(format!("its forced close {fault}"));
@@ -259,13 +288,10 @@ impl Entry {
             until_past(&theirs, grace, entry.resource.managed.stop(theirs.clone())).await
         };
         // And timed outside it, in case it blocks its thread.
-        match until_past(
-            &deadline,
-            grace + BLOCKED,
-            AbortOnDropHandle::new(tokio::spawn(stop)),
-        )
-        .await
-        {
+        let (_pulse, task) = (Pulse::start(), AbortOnDropHandle::new(tokio::spawn(stop)));
+        let outcome = until_past(&deadline, grace + BLOCKED, task).await;
+        self.wedged.store(outcome.is_none(), Relaxed);
+        match outcome {
             Some(Ok(Some(left))) => Ok(left),
             Some(Err(fault)) => Err(format!("its stop {}", explain(fault))),
             Some(Ok(None)) | None => Err("its stop did not return by the deadline".to_owned()),
@@ -283,24 +309,4 @@ async fn until_past<F: Future>(
         None if !grace.is_zero() => timeout(grace, future).await.ok(),
         output => output,
     }
-}
-
-/// Aborts `task` and waits until its future has been dropped, unless it is blocking its thread.
-/// The task may have finished in the meantime.
-async fn cancel<T>(task: JoinHandle<T>) -> Option<Result<T, JoinError>> {
-    task.abort();
-    timeout(BLOCKED, task).await.ok()
-}
-
-fn explain(fault: JoinError) -> String {
-    match fault.try_into_panic() {
-        Ok(panic) => format!("panicked: {}", panic_message(&*panic)),
-        Err(_) => "was cancelled with the runtime".to_owned(),
-    }
-}
-
-/// Calls into a resource, and turns its panic into words.
-pub(crate) fn contain<T>(call: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(call))
-        .map_err(|panic| format!("panicked: {}", panic_message(&*panic)))
 }

@@ -58,8 +58,9 @@ impl ResourceManager {
     /// Starts a resource on a running manager, and returns its handle.
     ///
     /// It takes its place by tier, so it drains after the work that uses it. It does not affect
-    /// readiness while it starts, and if it fails the manager is left as it was. Cancelling the call
-    /// does not cancel the start.
+    /// readiness while it starts, and if it fails the manager is left as it was. It is refused while
+    /// a required resource that it depends on is still being added. Cancelling the call does not
+    /// cancel the start.
     pub async fn add<H>(&self, resource: Resource<H>) -> Result<H, Error> {
         self.add_any(resource.any).await.map(|()| resource.handle)
     }
@@ -69,6 +70,7 @@ impl ResourceManager {
         let entry = Entry::new(self, resource, true);
         self.while_running(|registry| {
             registry.link(&entry)?;
+            registry.check_dependencies_started(&entry)?;
             registry.insert(entry.clone())
         })?;
         let manager = self.clone();

@@ -2,6 +2,7 @@
 
 mod driver;
 mod entry;
+mod isolation;
 mod lookup;
 mod membership;
 mod monitor;
@@ -20,7 +21,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::entry::{Entry, contain};
+pub(crate) use self::entry::Entry;
+pub(crate) use self::isolation::contain;
 pub use self::lookup::Links;
 use self::registry::Registry;
 pub use self::report::{ResourceReport, ShutdownReport};

@@ -24,9 +24,9 @@ impl ResourceManager {
         };
         let entries = self.entries();
         let parts = entries.iter().map(|entry| {
-            let health = entry.health();
+            let (state, health) = entry.state_and_health();
             // One that is being added, or has been drained, is not a fault of the service.
-            let essential = entry.resource.options.required && entry.state() == State::Running;
+            let essential = entry.resource.options.required && state == State::Running;
             status = status.max(if essential {
                 health.status
             } else {

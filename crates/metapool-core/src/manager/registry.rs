@@ -115,6 +115,21 @@ impl Registry {
         Ok(())
     }
 
+    /// Refuses a dependency that is itself still being added, since that could yet fail and leave.
+    pub(super) fn check_dependencies_started(&self, entry: &Entry) -> Result<(), Error> {
+        let dependencies = entry.dependencies.lock();
+        let mut needed = dependencies.iter().filter_map(|name| self.get(name).ok());
+        if needed.any(|it| it.resource.options.required && it.state() != State::Running) {
+            return Err(Error::Dependency {
+                name: entry.name.to_string(),
+                cause: Box::new(Error::WrongState(
+                    "the resource that it names has not started",
+                )),
+            });
+        }
+        Ok(())
+    }
+
     /// Links everything, and returns the start order.
     pub(super) fn resolve(&mut self) -> Result<Arc<[Arc<Entry>]>, Error> {
         let placed = self.placed();

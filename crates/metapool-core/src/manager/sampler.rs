@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 
-use super::{Entry, contain};
+use super::{Entry, contain, isolation};
 
 /// How long one call may take, in real time, before it counts as hung.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -97,7 +97,7 @@ impl<T: Send + 'static> Round<T> {
         });
         let sender = thread.get_or_insert_with(|| {
             let (sender, jobs) = mpsc::channel::<Job>();
-            let builder = std::thread::Builder::new().name("metapool-sampler".to_owned());
+            let builder = isolation::thread("metapool-sampler");
             // If this fails the receiver is dropped, and so the send below fails.
             let _ = builder.spawn(move || jobs.into_iter().for_each(|job| job()));
             sender

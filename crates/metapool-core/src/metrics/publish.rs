@@ -7,7 +7,7 @@ use metrics::{Key, Label, Level, Metadata, Unit};
 
 use super::{BUCKET_BOUNDS, Distribution, Figure, Metrics, ResourceMetrics};
 use crate::Status;
-use crate::manager::Entry;
+use crate::manager::{Entry, contain};
 
 /// About the most samples that one histogram gives the recorder at a time; recorders store each one.
 const SAMPLE: u64 = 256;
@@ -86,7 +86,10 @@ pub(crate) fn publish(entry: &Entry, mut metrics: Metrics) -> ResourceMetrics {
         "Changes applied to its settings.",
         entry.ledger.lock().version,
     );
-    record(entry, &metrics);
+    // The recorder is the application's, and this runs in the tasks that sample health and drain.
+    if let Err(fault) = contain(|| record(entry, &metrics)) {
+        tracing::warn!(resource = &*entry.name, "the metrics recorder {fault}");
+    }
     ResourceMetrics {
         name: entry.name.clone(),
         resource_type: entry.resource_type.clone(),

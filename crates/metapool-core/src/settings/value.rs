@@ -119,13 +119,15 @@ whole_numbers!(u16, u32, u64, usize);
 
 impl SettingValue for f64 {
     fn parse(value: &Value) -> Result<Self, String> {
-        match scalar(value)
-            .as_deref()
-            .and_then(|text| text.trim().strip_suffix('%'))
-        {
-            Some(percent) => Self::parse(&json!(percent)).map(|number| number / 100.0),
-            None => from_text(value, "a number, such as `1.5` or `40%`"),
-        }
+        let text = scalar(value).unwrap_or_default();
+        let (number, scale) = match text.trim().strip_suffix('%') {
+            Some(percent) => (percent, 100.0),
+            None => (&*text, 1.0),
+        };
+        let number = number.trim().parse::<Self>();
+        number
+            .map(|number| number / scale)
+            .map_err(|_| "expected a number, such as `1.5` or `40%`".to_owned())
     }
 
     fn to_value(&self) -> Value {
@@ -184,8 +186,10 @@ impl SettingValue for Duration {
             Err(_) if text.contains('M') => {
                 Err("write units in lower case: `5m` is five minutes".to_owned())
             }
-            Err(_) => humantime::parse_duration(text)
-                .map_err(|_| "expected a duration, such as `500ms`, `1m30s` or `1d`".to_owned()),
+            // It panics where a sum comes to exactly one nanosecond past `Duration::MAX`.
+            Err(_) => std::panic::catch_unwind(|| humantime::parse_duration(text).ok())
+                .unwrap_or_default()
+                .ok_or_else(|| "expected a duration, such as `500ms`, `1m30s` or `1d`".to_owned()),
         }
     }
 

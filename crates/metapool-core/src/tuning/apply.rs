@@ -1,8 +1,11 @@
 //! Judging a change and making it. Tunes, resets, undoing and reloads all end up in [`Edit`].
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use parking_lot::MutexGuard;
+use tokio::time::timeout;
 
 use super::TuneErrorKind::{BadValue, Conflict, Failed, NotWhitelisted};
 use super::ledger::{Draft, Layer};
@@ -11,7 +14,7 @@ use crate::manager::{Entry, contain};
 use crate::settings::unknown_key;
 use crate::{
     Error, ManagedResource, Origin, ResourceManager, SettingError, State, Tunable, Value, Values,
-    instant_after,
+    instant_after, panic_message,
 };
 
 /// The most tunes of one key that can be waiting to be undone.
@@ -86,8 +89,7 @@ impl ResourceManager {
             manager.record(record, Outcome::Applied);
             Ok(())
         });
-        task.await
-            .unwrap_or_else(|_| Err(TuneError::new(Failed, name, "its refresh panicked")))
+        task.await.unwrap_or_else(|_| Err(Error::ShutDown.into()))
     }
 }
 
@@ -102,15 +104,17 @@ async fn refresh(entry: Result<Arc<Entry>, Error>) -> Result<(), Error> {
             "only a running resource can be refreshed",
         ));
     }
-    let outcome =
-        tokio::time::timeout(entry.resource.options.start_timeout, capability.refresh()).await;
-    outcome
-        .unwrap_or_else(|elapsed| Err(elapsed.into()))
-        .map_err(|cause| Error::Failed {
-            name: entry.name.to_string(),
-            action: "refresh",
-            cause: cause.into(),
-        })
+    let refresh = AssertUnwindSafe(async { capability.refresh().await }).catch_unwind();
+    let outcome = match timeout(entry.resource.options.start_timeout, refresh).await {
+        Ok(Ok(outcome)) => outcome,
+        Ok(Err(panic)) => Err(format!("panicked: {}", panic_message(&*panic)).into()),
+        Err(elapsed) => Err(elapsed.into()),
+    };
+    outcome.map_err(|cause| Error::Failed {
+        name: entry.name.to_string(),
+        action: "refresh",
+        cause: cause.into(),
+    })
 }
 
 /// The right to change one resource: no other change, and no stop, happens while it is held.

@@ -90,6 +90,9 @@ impl Tune {
     }
 
     /// Undoes the change after `ttl`. Keys that have been changed again by then keep the later value.
+    ///
+    /// If another key has come to rest on it, so that undoing it would leave invalid settings, it is
+    /// undone as soon as that is no longer so.
     pub fn ttl(mut self, ttl: Duration) -> Self {
         self.ttl = Some(ttl);
         self

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::apply::Edit;
-use super::{Action, AuditEntry, Outcome, Tune};
+use super::ledger::Stack;
+use super::{Action, AuditEntry, Outcome, Tune, TuneError};
 use crate::manager::Entry;
 use crate::{Event, Events, ResourceManager, Status, WeakManager, instant_after};
 
@@ -83,13 +84,13 @@ impl Pending {
     async fn watch(&self, guard: Option<Guard>, expires: Option<Instant>) {
         if let Some(guard) = guard {
             if let Some(harm) = guard.harm(&self.manager).await {
-                return self.undo(Action::Guard, &harm);
+                return self.undo(Action::Guard, &harm).await;
             }
-            self.amend(|layer| layer.guarded = false);
+            self.unguard();
         }
         if let Some(at) = expires {
             sleep_until(at).await;
-            self.undo(Action::Expire, "its time to live ended");
+            self.undo(Action::Expire, "its time to live ended").await;
         }
     }
 
@@ -107,52 +108,58 @@ impl Pending {
         }
     }
 
-    fn amend(&self, change: impl Fn(&mut super::ledger::Layer)) {
+    fn unguard(&self) {
         for stack in self.entry.ledger.lock().keys.values_mut() {
             stack
                 .layers
                 .iter_mut()
                 .filter(|layer| layer.id == self.id)
-                .for_each(&change);
+                .for_each(|layer| layer.guarded = false);
             stack.compact();
         }
     }
 
-    fn undo(&self, action: Action, reason: &str) {
+    /// A later change to another key may rest on this one, as a floor does on a raised limit. Then
+    /// the undo is refused, which is audited once, and it is tried again after every change.
+    async fn undo(&self, action: Action, reason: &str) {
+        let record = || AuditEntry::new(action, &self.entry.name, "metapool", Some(reason));
         let Some(manager) = self.manager.upgrade() else {
             return;
         };
-        let mut edit = Edit::lock(&self.entry);
-        let on_top = |stack: &super::ledger::Stack| {
-            stack.layers.last().is_some_and(|layer| layer.id == self.id)
+        let mut events = manager.subscribe();
+        let Err(error) = self.try_undo(&manager, record()) else {
+            return;
         };
+        manager.refuse(record(), error);
+        drop(manager);
+        while let Some(event) = events.next().await {
+            if matches!(event, Event::Tuned(_) | Event::Missed(_))
+                && let Some(manager) = self.manager.upgrade()
+                && self.try_undo(&manager, record()).is_ok()
+            {
+                return;
+            }
+        }
+    }
+
+    fn try_undo(&self, manager: &ResourceManager, mut record: AuditEntry) -> Result<(), TuneError> {
+        let mut edit = Edit::lock(&self.entry);
+        let on_top = |stack: &Stack| stack.layers.last().is_some_and(|layer| layer.id == self.id);
         // Under a later change, the layer just goes: nothing that is in force moves.
         for stack in edit.ledger.keys.values_mut().filter(|stack| !on_top(stack)) {
             stack.layers.retain(|layer| layer.id != self.id);
         }
         let mut draft = edit.ledger.draft(|_, stack| on_top(stack));
         if draft.0.is_empty() {
-            return;
+            return Ok(());
         }
         draft
             .0
             .values_mut()
             .for_each(|stack| drop(stack.layers.pop()));
-        let mut record = AuditEntry::new(action, &self.entry.name, "metapool", Some(reason));
-        match edit
-            .judge(&draft)
-            .and_then(|changes| edit.commit(draft).map(|_| changes))
-        {
-            Ok(changes) => {
-                record.changes = changes;
-                manager.record(record, Outcome::Applied);
-            }
-            // A later change to another key rests on this one, so it has to stay.
-            Err(error) => {
-                drop(edit);
-                self.amend(|layer| (layer.expires, layer.guarded) = (None, false));
-                manager.refuse(record, error);
-            }
-        }
+        record.changes = edit.judge(&draft)?;
+        edit.commit(draft)?;
+        manager.record(record, Outcome::Applied);
+        Ok(())
     }
 }

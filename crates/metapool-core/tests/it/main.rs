@@ -4,6 +4,7 @@
 
 mod fake;
 mod health;
+mod isolation;
 mod lifecycle;
 mod membership;
 mod metrics;

@@ -129,3 +129,18 @@ async fn shutdown_hurries_a_removal_and_cancels_an_addition() {
     assert!(matches!(added, Err(Error::ShutDown)) && report.took <= secs(3));
     assert_eq!(log.of("stop"), ["old"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_added_on_top_of_a_resource_that_is_still_being_added() {
+    let (manager, log) = setup();
+    manager.start().await.unwrap();
+    let db = log.fake("db").on_start(Step::Take(secs(2)));
+    let user = || log.fake("user").depends_on(["db"]).build().unwrap();
+    let (db, early) = tokio::join!(manager.add(db.build().unwrap()), async {
+        sleep(secs(1)).await;
+        manager.add(user()).await
+    });
+    assert!(db.is_ok() && matches!(early, Err(Error::Dependency { .. })));
+    manager.add(user()).await.unwrap();
+    assert_eq!(log.of("start"), ["db", "user"]);
+}

@@ -133,3 +133,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn text_that_would_overwhelm_a_parser_is_refused() {
+    let cases = [
+        ("factor", "5%%".to_owned()),
+        ("factor", format!("5{}", "%".repeat(60_000))),
+        ("timeout", format!("{}s 1000000000ns", u64::MAX)),
+    ];
+    for (key, text) in cases {
+        let error = build(Declaration::new("a").with(key, text)).unwrap_err();
+        assert!(error.to_string().contains("expected a"), "{error}");
+    }
+}

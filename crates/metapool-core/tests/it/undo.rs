@@ -133,3 +133,23 @@ async fn an_operators_tune_pauses_the_autopilot_until_it_expires() {
     assert_eq!(pool.limit(), 12);
     manager.tune("pool", size(14).by_autopilot()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_undo_is_made_once_what_rested_on_it_has_gone() {
+    let (manager, pool) = tunable_pool().await;
+    manager.tune("pool", size(40).ttl(secs(60))).await.unwrap();
+    sleep(secs(5)).await;
+    let floor = Tune::set("min-idle", 30).ttl(secs(60));
+    manager.tune("pool", floor).await.unwrap();
+    sleep(secs(56)).await;
+    let other = Tune::set("timeout", "1s");
+    manager.tune("pool", other).await.unwrap();
+    sleep(secs(1)).await;
+    assert_eq!(pool.limit(), 40);
+
+    sleep(secs(5)).await;
+    assert_eq!(pool.limit(), 10);
+    let audit = manager.audit();
+    let refusals = audit.iter().filter(|it| it.outcome == Outcome::Refused);
+    assert_eq!(refusals.count(), 1);
+}
