@@ -23,6 +23,10 @@ use crate::ExecutorKind;
 use crate::job::Frame;
 use crate::ledger::{Effect, Ledger, Limits, Phase, Ticket};
 
+/// How often a busy ledger is tried before blocking, and how long each pause between is.
+const ATTEMPTS: u32 = 8;
+const PAUSES: u32 = 32;
+
 pub(crate) struct Engine {
     pub(crate) name: Arc<str>,
     pub(crate) kind: ExecutorKind,
@@ -116,8 +120,25 @@ impl Engine {
     fn lock_as_is<'a>(self: &'a Arc<Self>) -> Locked<'a> {
         Locked {
             engine: self,
-            books: Some(self.books.lock()),
+            books: Some(
+                self.books
+                    .try_lock()
+                    .unwrap_or_else(|| self.wait_for_books()),
+            ),
         }
+    }
+
+    /// The lock's own wait soon yields to the kernel, which costs more than several tiny jobs.
+    /// Standing back for a moment also lets the holder take its next turns with a warm cache.
+    #[cold]
+    fn wait_for_books(&self) -> MutexGuard<'_, Books> {
+        let attempt = |_| {
+            (0..PAUSES).for_each(|_| std::hint::spin_loop());
+            self.books.try_lock()
+        };
+        (0..ATTEMPTS)
+            .find_map(attempt)
+            .unwrap_or_else(|| self.books.lock())
     }
 
     pub(crate) fn capture(&self) -> JobContext {
