@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use metapool_core::Metrics;
 use metapool_gate::{Backend, Engine, Fitness, PoolStats, Reason, Returned};
 use sqlx::{Connection, Error};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::driver::{Dialect, Fault};
 use crate::held::Held;
@@ -20,6 +21,8 @@ pub(crate) struct Session<DB: Dialect> {
     pub(crate) conn: Option<Held<DB>>,
     pub(crate) last_use: LastUse,
     pub(crate) origin: Origin<DB>,
+    /// Rows may still be arriving that nobody will read.
+    pub(crate) mid_reply: bool,
     /// Its holder has asked for it to be closed.
     pub(crate) unwanted: bool,
 }
@@ -42,6 +45,39 @@ impl<DB: Dialect> Datasource<DB> {
     pub(crate) fn refresh(engine: &Engine<Self>) {
         engine.backend().server.failover.note_refresh();
         engine.retire_all();
+    }
+
+    /// Makes a returned session fit for the next caller, or says why it is not.
+    async fn settle(&self, session: &mut Session<DB>) -> Result<(), Reason> {
+        let grace = match &session.origin {
+            Origin::Own(home) => self.server.grace(home.profile()),
+            Origin::Adopted { .. } => Duration::MAX,
+        };
+        if std::mem::take(&mut session.mid_reply)
+            && let Some(conn) = session.conn.take()
+        {
+            let skipped = timeout(grace, conn.skip_reply())
+                .await
+                .map_err(|_| Reason::Cancelled)?;
+            session.conn = Some(skipped.ok_or(Reason::Unclean)?);
+        }
+        match &session.origin {
+            Origin::Own(home) => {
+                let conn = session.conn.as_mut().ok_or(Reason::Detached)?;
+                self.server
+                    .settle(
+                        conn,
+                        session.last_use,
+                        home.profile().opened_writable,
+                        grace,
+                    )
+                    .await
+            }
+            &Origin::Adopted { lent_at } => match session.conn.take_if(|_| !session.unwanted) {
+                Some(conn) => self.give_back(conn, session.last_use, lent_at).await,
+                None => Ok(()),
+            },
+        }
     }
 
     pub(crate) fn refresh_if_demoted(engine: &Engine<Self>) {
@@ -78,6 +114,7 @@ impl<DB: Dialect> Backend for Datasource<DB> {
             conn,
             last_use: LastUse::Clean,
             origin,
+            mid_reply: false,
             unwanted: false,
         })
     }
@@ -103,34 +140,11 @@ impl<DB: Dialect> Backend for Datasource<DB> {
     }
 
     async fn cleanup(&self, session: &mut Session<DB>) -> Result<Fitness, Error> {
-        let Session {
-            conn,
-            last_use,
-            origin,
-            unwanted,
-        } = session;
-        let outcome = match (&*origin, conn.as_mut()) {
-            (Origin::Own(home), Some(conn)) => {
-                let profile = home.profile();
-                self.server
-                    .settle(
-                        conn,
-                        *last_use,
-                        profile.opened_writable,
-                        self.server.grace(profile),
-                    )
-                    .await
-            }
-            (Origin::Own(_), None) => Err(Reason::Detached),
-            (&Origin::Adopted { lent_at }, _) => match conn.take_if(|_| !*unwanted) {
-                Some(conn) => self.give_back(conn, *last_use, lent_at).await,
-                None => Ok(()),
-            },
-        };
-        *last_use = outcome.map_or_else(LastUse::Spoilt, |()| LastUse::Clean);
+        let outcome = self.settle(session).await;
+        session.last_use = outcome.map_or_else(LastUse::Spoilt, |()| LastUse::Clean);
         Ok(match outcome {
             Err(reason) => Fitness::Unfit(reason),
-            Ok(()) if *unwanted => Fitness::Unfit(Reason::Discarded),
+            Ok(()) if session.unwanted => Fitness::Unfit(Reason::Discarded),
             Ok(()) => Fitness::Fit,
         })
     }

@@ -37,7 +37,7 @@ impl<DB: Driver> SqlxPool<DB> {
                     let last_use = after(&statement.sql);
                     // Only the time spent waiting for the database counts, not the reader's own.
                     let mut budget = loan.statement_limit();
-                    let mut reply = DB::run(loan.conn(), statement);
+                    let mut reply = DB::run(loan.send(), statement);
                     let end = loop {
                         let next = match &mut budget {
                             None => reply.next().await,
@@ -61,7 +61,10 @@ impl<DB: Driver> SqlxPool<DB> {
                     };
                     drop(reply);
                     match end {
-                        Some(Ok(())) => return loan.end(last_use),
+                        Some(Ok(())) => {
+                            loan.read_to_end();
+                            return loan.end(last_use);
+                        }
                         Some(Err(error)) => loan.note(error),
                         None => loan.time_out(),
                     }

@@ -87,7 +87,7 @@ impl<DB: Driver> SqlxTransaction<DB> {
 impl<DB: Driver> Drop for SqlxTransaction<DB> {
     fn drop(&mut self) {
         if self.open {
-            DB::TransactionManager::start_rollback(self.loan.conn());
+            DB::TransactionManager::start_rollback(self.loan.send());
         }
     }
 }
@@ -193,15 +193,18 @@ fn all_steps<DB: Driver>(
     statement: Statement<DB>,
 ) -> BoxStream<'_, Result<Step<DB>, Error>> {
     Box::pin(stream! {
-        let mut reply = DB::run(loan.conn(), statement);
-        let error = loop {
+        let mut reply = DB::run(loan.send(), statement);
+        let failure = loop {
             match reply.next().await {
                 Some(Ok(step)) => yield Ok(step),
-                Some(Err(error)) => break error,
-                None => return,
+                Some(Err(error)) => break Some(error),
+                None => break None,
             }
         };
         drop(reply);
-        yield Err(loan.note(error));
+        match failure {
+            Some(error) => yield Err(loan.note(error)),
+            None => loan.read_to_end(),
+        }
     })
 }

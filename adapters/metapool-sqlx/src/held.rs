@@ -4,8 +4,10 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
-use sqlx::{Database, Pool};
+use sqlx::{Connection, Database, Pool};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 /// How long a goodbye to the server may take. It is one write, which needs no answer.
@@ -23,6 +25,25 @@ impl<DB: Database> Held<DB> {
 
     pub(crate) async fn close(self) {
         let _ = timeout(CLOSE_LIMIT, self.into_pooled().close()).await;
+    }
+
+    /// Reads past what is left of a reply. `None` if the driver panicked on it. Cancelling closes the
+    /// connection.
+    ///
+    /// sqlx never yields while its socket has data, so on the runtime a server that sends faster than
+    /// we skip would hold a worker for as long as it had rows, and no timeout could fire.
+    pub(crate) async fn skip_reply(mut self) -> Option<Self> {
+        let (_waiting, gave_up) = oneshot::channel::<()>();
+        let skip = async move {
+            tokio::select! {
+                // The error of a statement that nobody waits for; a dead link shows in the reset.
+                _ = self.flush() => Some(self),
+                _ = gave_up => None,
+            }
+        };
+        spawn_blocking(|| Handle::current().block_on(skip))
+            .await
+            .ok()?
     }
 
     /// Closes the connections that `pool` has idle now.

@@ -32,6 +32,16 @@ impl<DB: Dialect> Loan<DB> {
         self.lease.conn.as_mut().expect(LENT)
     }
 
+    /// As [`Self::conn`], for a statement whose reply counts as unread until [`Self::read_to_end`].
+    pub(crate) fn send(&mut self) -> &mut DB::Connection {
+        self.lease.mid_reply = true;
+        self.conn()
+    }
+
+    pub(crate) fn read_to_end(&mut self) {
+        self.lease.mid_reply = false;
+    }
+
     /// Records how the last use ended. Nothing makes a spoilt connection good again.
     pub(crate) fn end(&mut self, last_use: LastUse) {
         if !matches!(self.lease.last_use, LastUse::Spoilt(_)) {
@@ -46,6 +56,7 @@ impl<DB: Dialect> Loan<DB> {
 
     /// Draws the pool's conclusions from a statement's failure, and hands it on.
     pub(crate) fn note(&mut self, error: Error) -> Error {
+        self.read_to_end();
         match Fault::of::<DB>(&error) {
             Fault::Dead => {
                 self.end(LastUse::Spoilt(Reason::Broken));
@@ -94,7 +105,7 @@ impl<DB: Dialect> Loan<DB> {
         statement: Statement<DB>,
     ) -> Result<(Option<DB::Row>, bool), Error> {
         let how = DB::first_row(statement.sql.as_str());
-        let conn = self.conn();
+        let conn = self.send();
         let result = async {
             if how == FirstRow::Native {
                 return Ok((DB::run_optional(conn, statement).await?, true));
@@ -110,7 +121,9 @@ impl<DB: Dialect> Loan<DB> {
             }
             Ok((first, true))
         };
-        result.await.map_err(|error| self.note(error))
+        let (row, whole) = result.await.map_err(|error| self.note(error))?;
+        self.lease.mid_reply = !whole;
+        Ok((row, whole))
     }
 
     pub(crate) async fn prepare(

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use futures_util::StreamExt;
 use metapool_sqlx::{Reason, SqlxPool};
 use metapool_testkit::eventually;
 use sqlx::{Acquire, Executor};
@@ -14,6 +15,7 @@ on!([postgres, mysql, sqlite]: an_abandoned_statement_gives_its_slot_back, the_s
 on!([postgres, mysql]:
     only_the_abandoned_statement_is_ended_on_the_server,
     a_storm_of_cancellations_stays_under_the_limit,
+    a_flood_of_unread_rows_gives_its_slot_back,
     a_frozen_link_gives_its_slots_back,
     a_distant_server_keeps_its_connections,
 );
@@ -125,6 +127,30 @@ async fn a_storm_of_cancellations_stays_under_the_limit<DB: Remote>() {
     .await;
     callers.shutdown().await;
     eventually("nothing runs", async || DB::endless(&host) == 0).await;
+}
+
+async fn a_flood_of_unread_rows_gives_its_slot_back<DB: Remote>() {
+    let host = DB::host();
+    let rig = Rig::<DB>::start(
+        pool(&DB::url(&host))
+            .max_connections(1)
+            .cancel_after(ms(100)),
+    )
+    .await;
+    let started = Instant::now();
+    rig.db.fetch(DB::FLOOD).next().await.unwrap().unwrap();
+    rig.db
+        .acquire()
+        .await
+        .unwrap()
+        .fetch(DB::FLOOD)
+        .next()
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(rig.int("select 1").await, 1);
+    assert!(started.elapsed() < 3 * SLACK);
+    assert_eq!(rig.db.stats().discarded(Reason::Cancelled), 2);
 }
 
 async fn a_frozen_link_gives_its_slots_back<DB: Remote>() {

@@ -54,6 +54,9 @@ pub(crate) trait Db: Driver {
 
 /// A database with a server.
 pub(crate) trait Remote: Db<Host: Deref<Target = Server>> {
+    /// A statement whose rows, from 1 up, come as fast as the server can send them.
+    const FLOOD: &str;
+
     fn url_via(host: &Self::Host, addr: SocketAddr) -> String;
     fn admin(host: &Self::Host, sql: &str) -> String;
     fn connections(host: &Self::Host) -> usize;
@@ -131,6 +134,7 @@ impl Db for Postgres {
 }
 
 impl Remote for Postgres {
+    const FLOOD: &str = "select generate_series(1, 100000000000)";
     remote!(
         "select count(*) from pg_stat_activity where usename = 'app'",
         "select count(*) from pg_stat_activity where wait_event = 'PgSleep'",
@@ -147,6 +151,7 @@ impl Db for MySql {
 }
 
 impl Remote for MySql {
+    const FLOOD: &str = "select seq from seq_1_to_100000000000";
     remote!(
         "select count(*) from information_schema.processlist where user = 'app' and command != 'Killed'",
         "select count(*) from information_schema.processlist where user = 'app' and info like '%seq_1%'",
