@@ -4,7 +4,7 @@ use async_stream::stream;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
-use metapool_gate::Request;
+use metapool_gate::{Lease, Request};
 use sqlx::{Describe, Either, Error, Execute, Executor, SqlStr};
 use tokio::time::Instant;
 
@@ -14,6 +14,21 @@ use crate::loan::{Loan, within};
 use crate::server::LastUse;
 use crate::sql::is_self_contained;
 use crate::{Driver, SqlxPool};
+
+/// The loan for one statement. A caller that leaves before any answer has most likely timed out, and
+/// that counts as a failure, so that the autopilot does not take it for a quick success.
+struct Call<DB: Driver> {
+    loan: Loan<DB>,
+    answered: bool,
+}
+
+impl<DB: Driver> Drop for Call<DB> {
+    fn drop(&mut self) {
+        if !self.answered {
+            Lease::note_failure(&self.loan.lease);
+        }
+    }
+}
 
 impl<DB: Driver> SqlxPool<DB> {
     /// The caller is somewhere inside sqlx, so the holder is known by its span and its SQL.
@@ -33,7 +48,8 @@ impl<DB: Driver> SqlxPool<DB> {
         Box::pin(stream! {
             let failure = match pool.lend_for(&statement.sql).await {
                 Err(error) => error,
-                Ok(mut loan) => {
+                Ok(loan) => {
+                    let Call { loan, answered } = &mut Call { loan, answered: false };
                     let last_use = after(&statement.sql);
                     // Only the time spent waiting for the database counts, not the reader's own.
                     let mut budget = loan.statement_limit();
@@ -49,6 +65,7 @@ impl<DB: Driver> SqlxPool<DB> {
                                 next
                             }
                         };
+                        *answered = true;
                         match next {
                             Some(Ok(step)) => {
                                 if let Some(item) = pick(step) {
@@ -60,6 +77,7 @@ impl<DB: Driver> SqlxPool<DB> {
                         }
                     };
                     drop(reply);
+                    *answered = true;
                     match end {
                         Some(Ok(())) => {
                             loan.read_to_end();
@@ -122,10 +140,15 @@ impl<'p, DB: Driver> Executor<'p> for &'_ SqlxPool<DB> {
     {
         let (pool, statement) = (self.clone(), Statement::new(query));
         Box::pin(async move {
-            let mut loan = pool.lend_for(&statement.sql).await?;
+            let loan = pool.lend_for(&statement.sql).await?;
+            let Call { loan, answered } = &mut Call {
+                loan,
+                answered: false,
+            };
             let last_use = after(&statement.sql);
-            let Some(result) = within(loan.statement_limit(), loan.first_row(statement)).await
-            else {
+            let result = within(loan.statement_limit(), loan.first_row(statement)).await;
+            *answered = true;
+            let Some(result) = result else {
                 return Err(loan.time_out());
             };
             let (row, read_to_end) = result?;

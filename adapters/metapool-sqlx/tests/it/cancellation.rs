@@ -33,6 +33,15 @@ async fn an_abandoned_statement_gives_its_slot_back<DB: Db>() {
         _ = rig.db.execute(DB::ENDLESS) => unreachable!("it is endless"),
         () = eventually("it has been sent", async || !rig.holders().is_empty()) => {}
     }
+    assert_eq!(
+        rig.manager
+            .resource("main")
+            .unwrap()
+            .usage()
+            .unwrap()
+            .failed,
+        1
+    );
     let mut tx = timeout(SLACK, Acquire::begin(&rig.db))
         .await
         .unwrap()
