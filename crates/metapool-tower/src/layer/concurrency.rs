@@ -65,8 +65,31 @@ impl<K, M> ConcurrencyLimitLayer<K, M> {
     }
 }
 
+/// The permit of a call that has no response yet. Dropped so, the call has failed: the inner service
+/// returned an error or panicked, or the caller gave up, which is how a timeout looks from here.
 #[derive(Debug)]
-pub struct Held<H>(ConcurrencyPermit, PhantomData<fn() -> H>);
+pub struct Held<H>(Option<ConcurrencyPermit>, PhantomData<fn() -> H>);
+
+impl<H> Held<H> {
+    #[inline]
+    fn new(permit: ConcurrencyPermit) -> Self {
+        Self(Some(permit), PhantomData)
+    }
+
+    #[inline]
+    fn answered(mut self) -> ConcurrencyPermit {
+        self.0.take().expect("only this takes it")
+    }
+}
+
+impl<H> Drop for Held<H> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(permit) = &self.0 {
+            permit.mark_failed();
+        }
+    }
+}
 
 impl<H: 'static> Limit for Concurrency<H> {
     type Permit = Held<H>;
@@ -74,19 +97,11 @@ impl<H: 'static> Limit for Concurrency<H> {
 
     #[inline]
     fn now(&self, key: Option<&str>) -> Option<Result<Held<H>, AcquireError>> {
-        Some(Ok(Held(
-            self.limiter.acquire_now(key, self.caller)?,
-            PhantomData,
-        )))
+        Some(Ok(Held::new(self.limiter.acquire_now(key, self.caller)?)))
     }
 
     fn later<'a>(&'a self, key: Option<&'a str>) -> Later<'a, Result<Held<H>, AcquireError>> {
-        Box::pin(async move {
-            Ok(Held(
-                self.limiter.acquire(key, self.caller).await?,
-                PhantomData,
-            ))
-        })
+        Box::pin(async move { self.limiter.acquire(key, self.caller).await.map(Held::new) })
     }
 
     fn answer(&self, refusal: &AcquireError) -> Response<()> {
@@ -99,19 +114,16 @@ impl<B: Body> Hold<Response<B>> for Held<UntilBodyEnds> {
     type Output = Response<PermitBody<B>>;
 
     #[inline]
-    fn hold(mut self, response: Response<B>) -> Self::Output {
+    fn hold(self, response: Response<B>) -> Self::Output {
+        let mut permit = self.answered();
         if response.status().is_server_error() {
-            self.0.mark_failed();
+            permit.mark_failed();
         }
         if response.body().size_hint().exact().is_none() {
             // A stream that stays open is no leak.
-            self.0.mark_long_running();
+            permit.mark_long_running();
         }
-        response.map(|body| PermitBody::new(body, self.0))
-    }
-
-    fn failed(&self) {
-        self.0.mark_failed();
+        response.map(|body| PermitBody::new(body, permit))
     }
 }
 
@@ -120,10 +132,7 @@ impl<Res> Hold<Res> for Held<UntilResponse> {
 
     #[inline]
     fn hold(self, response: Res) -> Res {
+        drop(self.answered());
         response
-    }
-
-    fn failed(&self) {
-        self.0.mark_failed();
     }
 }

@@ -93,20 +93,6 @@ mod sealed {
         type Output;
 
         fn hold(self, response: Res) -> Self::Output;
-
-        /// The inner service returned an error.
-        fn failed(&self) {}
-
-        #[inline]
-        fn finish<E>(self, outcome: Result<Res, E>) -> Result<Self::Output, E> {
-            match outcome {
-                Ok(response) => Ok(self.hold(response)),
-                Err(error) => {
-                    self.failed();
-                    Err(error)
-                }
-            }
-        }
     }
 
     pub trait Mode<L: Limit, Req, Res, E> {

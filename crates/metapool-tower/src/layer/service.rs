@@ -91,7 +91,9 @@ where
             };
             poll_fn(|cx| inner.poll_ready(cx)).await.map_err(M::inner)?;
             let outcome = inner.call(request).await;
-            permit.finish(outcome).map_err(M::inner)
+            outcome
+                .map(|response| permit.hold(response))
+                .map_err(M::inner)
         });
         ResponseFuture {
             state: State::Detained { rest },
@@ -128,7 +130,7 @@ where
             Projected::Admitted { call, permit, wrap } => {
                 let outcome = ready!(call.poll(cx));
                 let permit = permit.take().expect("polled after it was ready");
-                Poll::Ready(permit.finish(outcome).map_err(*wrap))
+                Poll::Ready(outcome.map(|response| permit.hold(response)).map_err(*wrap))
             }
             Projected::Detained { rest } => rest.as_mut().poll(cx),
         }

@@ -99,14 +99,16 @@ async fn any_service_gets_typed_errors_and_a_cancelled_call_gives_its_permit_bac
     assert!(
         matches!(refused, Err(LimitError::Refused(error)) if error.kind() == AcquireErrorKind::Busy)
     );
+    assert_eq!(failures(&manager), 0);
     drop(slow);
+    assert_eq!(failures(&manager), 1, "a timeout drops the call");
     assert!(matches!(
         service.clone().oneshot(0).await,
         Err(LimitError::Inner("too quick"))
     ));
     assert_eq!(
         (service.oneshot(1).await.unwrap(), failures(&manager)),
-        (1, 1)
+        (1, 2)
     );
 }
 
