@@ -117,9 +117,10 @@ impl Engine {
             };
             // If this thread was held up after reading the clock, what others took meanwhile looks
             // like debt. So a refusal stands only if `full_at` is older than the reading.
-            if local.refused_at.replace(full_at) == full_at {
+            if local.refused_at.get() == full_at {
                 return Some(Err(refusal));
             }
+            local.refused_at.set(full_at);
         }
     }
 
