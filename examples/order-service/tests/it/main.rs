@@ -27,6 +27,7 @@ mod database;
 mod deploy;
 mod load;
 mod operating;
+mod rolling;
 mod service;
 #[cfg(target_os = "linux")]
 mod soak;
