@@ -1,23 +1,22 @@
 //! What a layer adds to a call, beside what its peers add, and to a trivial route under `wrk`.
 
+mod wrk;
+
 use std::convert::Infallible;
 use std::future::ready;
 use std::hint::black_box;
 use std::net::SocketAddr;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::http::{Request, Response};
-use axum::routing::get;
 use metapool_bench::{Bench, Role, Target, Unit, runtime};
 use metapool_concurrency::ConcurrencyLimit;
 use metapool_core::ResourceManager;
 use metapool_governor::GovernorLimiter;
-use metapool_tower::{ConcurrencyLimitLayer, HttpServer, RateLimitLayer, key};
-use tokio::runtime::{Builder, Runtime};
+use metapool_tower::{ConcurrencyLimitLayer, RateLimitLayer, key};
+use tokio::runtime::Runtime;
 use tower::{Layer, Service, ServiceExt, service_fn};
 use tower_governor::GovernorLayer;
 use tower_governor::governor::GovernorConfigBuilder;
@@ -130,7 +129,7 @@ pub(crate) fn run(bench: &mut Bench) {
             .run();
     }
 
-    under_wrk(bench);
+    wrk::run(bench);
 }
 
 fn limiters() -> (ResourceManager, GovernorLimiter, ConcurrencyLimit) {
@@ -185,66 +184,4 @@ async fn call_cost<B>(service: &mut impl Service<Request<Body>, Response = Respo
         assert!(response.is_ok_and(|response| response.status().is_success()));
     }
     started.elapsed().as_secs_f64() * 1e9 / f64::from(CALLS)
-}
-
-/// One core serves and one runs `wrk`.
-fn under_wrk(bench: &mut Bench) {
-    let Some(case) = bench.case("trivial axum route under wrk") else {
-        return;
-    };
-    if let Err(error) = Command::new("wrk").arg("--version").output() {
-        return eprintln!(
-            "tower/trivial axum route under wrk: not run, since wrk did not start: {error}"
-        );
-    }
-    let runtime = Builder::new_multi_thread()
-        .worker_threads(1)
-        .enable_all()
-        .build()
-        .expect("a runtime");
-    let (manager, rate, calls) = limiters();
-    let app = || Router::new().route("/", get(async || "hello"));
-    let serve = |name, app| {
-        let server = HttpServer::builder(name, app).listen("127.0.0.1:0");
-        manager
-            .register(server.build().expect("build"))
-            .expect("register")
-    };
-    let bare = serve("bare", app());
-    let empty = serve(
-        "empty-layer",
-        app().layer(tower::layer::util::Identity::new()),
-    );
-    let rated = serve(
-        "rated",
-        app().layer(RateLimitLayer::new(rate).per(key::Peer::direct())),
-    );
-    let capped = serve("capped", app().layer(ConcurrencyLimitLayer::new(calls)));
-    runtime.block_on(manager.start()).expect("start");
-    case.unit(Unit::PerSecond)
-        .repeats(9)
-        .measured(Role::Ours, "rate limit for each peer", || wrk(&rated))
-        .measured(Role::Ours, "concurrency limit", || wrk(&capped))
-        .measured(Role::Reference, "a layer that does nothing", || wrk(&empty))
-        .measured(Role::Reference, "no layer", || wrk(&bare))
-        .target_against("no layer", Target::Faster(0.97))
-        .run();
-}
-
-fn wrk(server: &HttpServer) -> f64 {
-    let url = format!("http://{}/", server.local_addr().expect("started"));
-    let output = Command::new("wrk")
-        .args(["-t1", "-c64", "-d1s", &url])
-        .output()
-        .expect("run wrk");
-    let text = String::from_utf8_lossy(&output.stdout);
-    assert!(
-        !text.contains("Non-2xx") && !text.contains("Socket errors"),
-        "{text}"
-    );
-    let rate = text
-        .lines()
-        .find_map(|line| line.strip_prefix("Requests/sec:"));
-    rate.and_then(|rate| rate.trim().parse().ok())
-        .expect("a rate in wrk's output")
 }
