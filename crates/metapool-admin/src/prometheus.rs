@@ -8,80 +8,94 @@ use metapool_core::metrics::{BUCKET_BOUNDS, Figure, ResourceMetrics, Sample};
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// The format wants all the series of one name together, under one header.
-struct Family<'a> {
-    first: &'a Sample,
-    series: Vec<(&'a str, &'a Sample)>,
+/// The figures of one scrape, to be written a series at a time.
+pub(crate) struct Scrape {
+    resources: Vec<ResourceMetrics>,
+    /// The two labels of each resource, as text.
+    labels: Vec<String>,
+    bounds: Vec<String>,
 }
 
-pub(crate) fn render(resources: &[ResourceMetrics]) -> String {
-    let labels: Vec<_> = resources.iter().map(common_labels).collect();
-    let mut families = BTreeMap::new();
-    for (resource, labels) in resources.iter().zip(&labels) {
-        for sample in resource.metrics.samples() {
-            let family = families.entry(sample.name).or_insert(Family {
-                first: sample,
-                series: Vec::new(),
-            });
-            // One resource that reports a name as another kind must not spoil the scrape for all.
-            if discriminant(&family.first.figure) == discriminant(&sample.figure) {
-                family.series.push((labels, sample));
-            }
+/// Where a [`Scrape`] keeps one series.
+pub(crate) struct Series {
+    resource: usize,
+    sample: usize,
+    first_of_its_name: bool,
+}
+
+impl Scrape {
+    pub(crate) fn new(resources: Vec<ResourceMetrics>) -> Self {
+        Self {
+            labels: resources.iter().map(common_labels).collect(),
+            bounds: bucket_bounds(),
+            resources,
         }
     }
-    let mut text = String::new();
-    families
-        .values()
-        .try_for_each(|family| family.write(&mut text))
-        .expect("a String takes any text");
-    text
-}
 
-impl Family<'_> {
-    fn write(&self, out: &mut String) -> fmt::Result {
-        let name = format!("metapool_{}", identifier(self.first.name));
-        let (kind, bounds) = match self.first.figure {
-            Figure::Gauge(_) => ("gauge", Vec::new()),
-            Figure::Counter(_) => ("counter", Vec::new()),
-            Figure::Histogram(_) => ("histogram", bucket_bounds()),
-        };
-        writeln!(
-            out,
-            "# HELP {name} {}",
-            self.first.help.replace('\\', r"\\").replace('\n', r"\n")
-        )?;
-        writeln!(out, "# TYPE {name} {kind}")?;
-        for &(common, sample) in &self.series {
-            let extended = sample
-                .label
-                .map(|(key, value)| format!("{common},{}=\"{}\"", identifier(key), escape(value)));
-            let labels = extended.as_deref().unwrap_or(common);
-            match &sample.figure {
-                Figure::Gauge(value) if value.is_infinite() => {
-                    writeln!(
-                        out,
-                        "{name}{{{labels}}} {}Inf",
-                        if *value < 0.0 { '-' } else { '+' }
-                    )?;
-                }
-                Figure::Gauge(value) => writeln!(out, "{name}{{{labels}}} {value}")?,
-                Figure::Counter(total) => writeln!(out, "{name}{{{labels}}} {total}")?,
-                Figure::Histogram(seen) => {
-                    let bucket = format!("{name}_bucket{{{labels},le=\"");
-                    let mut count = 0_u64;
-                    for (bound, within) in bounds.iter().zip(seen.buckets) {
-                        count = count.saturating_add(within);
-                        // Most of a scrape is these lines, so only the count is formatted.
-                        out.extend([&*bucket, bound, "\"} "]);
-                        writeln!(out, "{count}")?;
-                    }
-                    writeln!(out, "{name}_sum{{{labels}}} {}", seen.sum.as_secs_f64())?;
-                    writeln!(out, "{name}_count{{{labels}}} {count}")?;
+    /// Every series, with those of one name together, as the format wants them.
+    pub(crate) fn series(&self) -> impl Iterator<Item = Series> + use<> {
+        let mut families = BTreeMap::new();
+        for (resource, figures) in self.resources.iter().enumerate() {
+            for (sample, Sample { name, figure, .. }) in
+                figures.metrics.samples().iter().enumerate()
+            {
+                let kind = discriminant(figure);
+                let (first_kind, family) = families.entry(*name).or_insert((kind, Vec::new()));
+                // One resource that reports a name as another kind must not spoil the scrape for all.
+                if kind == *first_kind {
+                    family.push(Series {
+                        resource,
+                        sample,
+                        first_of_its_name: family.is_empty(),
+                    });
                 }
             }
         }
-        Ok(())
+        families.into_values().flat_map(|(_, family)| family)
     }
+
+    pub(crate) fn write(&self, series: &Series, out: &mut String) -> fmt::Result {
+        let sample = &self.resources[series.resource].metrics.samples()[series.sample];
+        let name = ["metapool_", &identifier(sample.name)].concat();
+        if series.first_of_its_name {
+            write_header(&name, sample, out)?;
+        }
+        let common = &self.labels[series.resource];
+        let extended = sample
+            .label
+            .map(|(key, value)| format!("{common},{}=\"{}\"", identifier(key), escape(value)));
+        let labels = extended.as_deref().unwrap_or(common);
+        match &sample.figure {
+            Figure::Gauge(value) if value.is_infinite() => {
+                let sign = if *value < 0.0 { '-' } else { '+' };
+                writeln!(out, "{name}{{{labels}}} {sign}Inf")
+            }
+            Figure::Gauge(value) => writeln!(out, "{name}{{{labels}}} {value}"),
+            Figure::Counter(total) => writeln!(out, "{name}{{{labels}}} {total}"),
+            Figure::Histogram(seen) => {
+                let bucket = format!("{name}_bucket{{{labels},le=\"");
+                let mut count = 0_u64;
+                for (bound, within) in self.bounds.iter().zip(seen.buckets) {
+                    count = count.saturating_add(within);
+                    // Most of a scrape is these lines, so only the count is formatted.
+                    out.extend([&*bucket, bound, "\"} "]);
+                    writeln!(out, "{count}")?;
+                }
+                writeln!(out, "{name}_sum{{{labels}}} {}", seen.sum.as_secs_f64())?;
+                writeln!(out, "{name}_count{{{labels}}} {count}")
+            }
+        }
+    }
+}
+
+fn write_header(name: &str, sample: &Sample, out: &mut String) -> fmt::Result {
+    let help = sample.help.replace('\\', r"\\").replace('\n', r"\n");
+    let kind = match sample.figure {
+        Figure::Gauge(_) => "gauge",
+        Figure::Counter(_) => "counter",
+        Figure::Histogram(_) => "histogram",
+    };
+    writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")
 }
 
 fn bucket_bounds() -> Vec<String> {

@@ -3,6 +3,7 @@
 //! - The [`conformance`] suite, which every adapter runs, and the [`FakeBackend`] that it scripts.
 //! - Throwaway servers: [`Postgres`], [`MariaDb`], [`Redis`], [`Sentinel`] and [`PgBouncer`].
 //! - A [`Proxy`] that freezes, delays, cuts and counts what passes through it.
+//! - [`check_metrics`], which has `promtool` judge a scrape.
 //! - [`eventually`] and [`within`], to wait for a condition instead of sleeping.
 //!
 //! This is test code, so failures are panics that say what went wrong.
@@ -25,12 +26,14 @@ mod fake;
 pub mod knee;
 mod poll;
 mod port;
+mod promtool;
 mod proxy;
 mod server;
 
 pub use fake::{Behavior, FakeBackend, FakeError, FakeObject, Step};
 pub use poll::{eventually, eventually_blocking, within};
 pub use port::Port;
+pub use promtool::check_metrics;
 pub use proxy::Proxy;
 pub use server::{
     Certificate, DATABASE, MariaDb, PASSWORD, PgBouncer, Postgres, Redis, Sentinel, Server,

@@ -4,6 +4,7 @@ mod body;
 mod change;
 mod open;
 mod read;
+mod stream;
 
 use std::sync::Arc;
 use std::time::Duration;

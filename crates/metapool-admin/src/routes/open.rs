@@ -11,8 +11,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Endpoint;
+use super::stream::chunked;
+use crate::Access;
 use crate::problem::Problem;
-use crate::{Access, prometheus};
+use crate::prometheus::{self, Scrape};
 
 #[derive(Serialize)]
 struct Whole<'a> {
@@ -66,7 +68,10 @@ pub(super) async fn health(
 }
 
 pub(super) async fn metrics(State(endpoint): State<Endpoint>) -> Result<Response, Problem> {
-    let text = prometheus::render(&endpoint.manager()?.metrics().await);
+    let scrape = Scrape::new(endpoint.manager()?.metrics().await);
+    let text = chunked(scrape.series(), move |series, out| {
+        scrape.write(&series, out).expect("a String takes any text");
+    });
     Ok(([(CONTENT_TYPE, prometheus::CONTENT_TYPE)], text).into_response())
 }
 

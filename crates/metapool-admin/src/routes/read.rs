@@ -1,9 +1,12 @@
 //! What a reader may see.
 
 use std::collections::{BTreeMap, HashMap};
+use std::iter::once;
 use std::sync::Arc;
 
 use axum::Json;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use metapool_core::metrics::Figure;
 use metapool_core::{
     AuditEntry, Finding, Health, Holder, Metrics, Origin, ResourceView, Setting, State, Value,
@@ -12,6 +15,7 @@ use metapool_core::{
 use serde::Serialize;
 use serde_json::json;
 
+use super::stream::chunked;
 use super::{Named, Reader};
 use crate::problem::Problem;
 
@@ -43,22 +47,26 @@ struct Shown {
     doc: String,
 }
 
-pub(super) async fn resources(Reader(manager): Reader) -> Json<Vec<Described>> {
-    let figures: HashMap<_, _> = manager
+pub(super) async fn resources(Reader(manager): Reader) -> Response {
+    let mut figures: HashMap<_, _> = manager
         .metrics()
         .await
         .into_iter()
         .map(|it| (it.name, it.metrics))
         .collect();
-    // One that was added a moment ago has no figures yet.
-    let none = Metrics::default();
-    Json(
-        manager
-            .resources()
-            .iter()
-            .map(|view| Described::new(view, figures.get(view.name()).unwrap_or(&none)))
-            .collect(),
-    )
+    let listed = manager.resources().into_iter().enumerate();
+    let members = listed.map(move |(index, view)| {
+        // One that was added a moment ago has no figures yet.
+        let metrics = figures.remove(view.name()).unwrap_or_default();
+        let member = serde_json::to_string(&Described::new(&view, &metrics));
+        let separator = if index == 0 { "" } else { "," };
+        [separator, &member.expect("its keys are strings")].concat()
+    });
+    let parts = once("[".to_owned())
+        .chain(members)
+        .chain(once("]".to_owned()));
+    let list = chunked(parts, |part, out| out.push_str(&part));
+    ([(CONTENT_TYPE, "application/json")], list).into_response()
 }
 
 pub(super) async fn resource(

@@ -1,10 +1,6 @@
-use std::io::Write;
-use std::process::{Command, Stdio};
+use metapool_testkit::check_metrics;
 
-use metapool_adaptive::AdaptivePool;
-use metapool_testkit::find_program;
-
-use crate::service::{Service, Units};
+use crate::service::{READER, Service};
 
 const MAIN: &str = r#"metapool_resource="main",metapool_type="object""#;
 const CACHE: &str = r#"metapool_resource="<b>\"cache\"\\ #1?",metapool_type="cache""#;
@@ -39,19 +35,12 @@ fn series_have_their_names_labels_and_cumulative_buckets() {
 #[test]
 fn a_removed_resource_leaves_the_metrics() {
     let service = Service::start();
-    let listed = || service.get("/metrics", None).text.contains("\"tenant\"");
-    service
-        .runtime
-        .block_on(
-            service
-                .manager
-                .add(AdaptivePool::builder("tenant", Units).build().unwrap()),
-        )
-        .unwrap();
+    let listed = || service.get("/metrics", None).text.contains("\"tenant-0\"");
+    service.add_tenants(1);
     assert!(listed());
     service
         .runtime
-        .block_on(service.manager.remove("tenant"))
+        .block_on(service.manager.remove("tenant-0"))
         .unwrap();
     assert!(!listed());
 }
@@ -61,23 +50,19 @@ fn a_removed_resource_leaves_the_metrics() {
 fn promtool_accepts_the_metrics() {
     let service = Service::start();
     service.saturate();
-    let mut command = Command::new(find_program("promtool").expect("promtool is installed"));
-    let mut promtool = command
-        .args(["check", "metrics"])
-        .stdin(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    promtool
-        .stdin
-        .take()
-        .unwrap()
-        .write_all(service.get("/metrics", None).text.as_bytes())
-        .unwrap();
-    let output = promtool.wait_with_output().unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    check_metrics(&service.get("/metrics", None).text);
+}
+
+#[test]
+fn answers_of_many_chunks_are_whole() {
+    let service = Service::start();
+    service.add_tenants(200);
+    let text = service.get("/metrics", None).text;
+    let lines = |start| text.lines().filter(|it| it.starts_with(start)).count();
+    assert_eq!(lines("metapool_resource_health{"), 202);
+    assert_eq!(lines("metapool_resource_wait_seconds_count{"), 201);
+    assert_eq!(lines("# TYPE metapool_resource_wait_seconds "), 1);
+    let listed = service.get("/resources", Some(READER)).json;
+    assert_eq!(listed.as_array().unwrap().len(), 202);
+    assert_eq!(listed[200]["stats"]["resource.in.use"], 0);
 }

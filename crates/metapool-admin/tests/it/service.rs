@@ -111,6 +111,16 @@ impl Service {
         addr
     }
 
+    /// Adds idle pools, named from `tenant-0` on.
+    pub(crate) fn add_tenants(&self, count: usize) {
+        for index in 0..count {
+            let pool = AdaptivePool::builder(format!("tenant-{index}"), Units).build();
+            self.runtime
+                .block_on(self.manager.add(pool.unwrap()))
+                .unwrap();
+        }
+    }
+
     /// Two callers hold the pool for good, and three wait for it.
     pub(crate) fn saturate(&self) {
         for pool in vec![self.pool.clone(); 5] {

@@ -23,19 +23,24 @@ pub(crate) fn run(bench: &mut Bench) {
         ("metrics", Some(100.0)),
         ("resources", None),
     ] {
-        let Some(mut case) = bench.case(format!("GET /{path} with 1,000 pools")) else {
-            continue;
-        };
-        let [small, stated, large] = [250, 1000, 4000].map(Service::start);
-        if let Some(most) = most_millis {
-            case = case.target(Target::AtMost(most));
+        if let Some(mut case) = bench.case(format!("GET /{path} with 1,000 pools")) {
+            let service = Service::start(1000);
+            if let Some(most) = most_millis {
+                case = case.target(Target::AtMost(most));
+            }
+            case.unit(Unit::Lower("ms"))
+                .measured(Role::Ours, "1,000 pools", || service.millis(path))
+                .run();
         }
-        let millis = |service: &Service| time(5, || service.get(path)).as_secs_f64() * 1e3 / 5.0;
-        case.unit(Unit::Lower("ms"))
-            .measured(Role::Ours, "1,000 pools", || millis(&stated))
-            .measured(Role::Reference, "250 pools", || millis(&small))
-            .measured(Role::Reference, "4,000 pools", || millis(&large))
-            .run();
+        if let Some(case) = bench.case(format!("GET /{path} grows linearly")) {
+            let [stated, large] = [1000, 4000].map(Service::start);
+            case.unit(Unit::Lower("ms for each 1,000"))
+                .measured(Role::Ours, "4,000 pools", || large.millis(path) / 4.0)
+                .measured(Role::Peer, "1,000 pools", || stated.millis(path))
+                // The larger service fits the processor's caches less well.
+                .target(Target::CostsAtMost(1.25))
+                .run();
+        }
     }
 
     for pools in [20, 1000] {
@@ -134,6 +139,10 @@ impl Service {
             .call()
             .expect("an answer");
         io::copy(&mut response.into_body().into_reader(), &mut io::sink()).expect("a body")
+    }
+
+    fn millis(&self, path: &str) -> f64 {
+        time(5, || self.get(path)).as_secs_f64() * 1e3 / 5.0
     }
 
     /// Rounds a second of a limiter's check and a pool's loan, over one interval.

@@ -24,6 +24,7 @@ pub use self::mariadb::MariaDb;
 use self::os::Signal;
 pub use self::pgbouncer::PgBouncer;
 pub use self::postgres::Postgres;
+pub(crate) use self::program::command;
 pub use self::program::find_program;
 pub use self::redis::{Redis, Sentinel};
 use self::sandbox::Sandbox;

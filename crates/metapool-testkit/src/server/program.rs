@@ -27,7 +27,7 @@ pub(super) fn locate(name: &str) -> PathBuf {
 }
 
 /// A command that the developer's own `PGHOST`, `MYSQL_PWD` or locale cannot redirect.
-pub(super) fn command(name: &str) -> Command {
+pub(crate) fn command(name: &str) -> Command {
     let mut command = Command::new(locate(name));
     command.env_clear().env("LC_ALL", "C").stdin(Stdio::null());
     command.envs(env::var_os("PATH").map(|path| ("PATH", path)));

@@ -1,11 +1,9 @@
 //! What an operator sees and does while the service runs.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use metapool_testkit::{Redis, eventually_blocking, find_program};
+use metapool_testkit::{Redis, check_metrics, eventually_blocking};
 use serde_json::{Value, json};
 
 use crate::database::Database;
@@ -244,25 +242,7 @@ fn promtool_accepts_the_metrics() {
         let service = Service::start(&with_redis(&config(&database.url()), &redis.url()));
         place_an_order(&service);
         let metrics = service.admin.with_token(None).get("/metrics").1;
-        let mut command = Command::new(find_program("promtool").expect("promtool is installed"));
-        let mut promtool = command
-            .args(["check", "metrics"])
-            .stdin(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
-        promtool
-            .stdin
-            .take()
-            .unwrap()
-            .write_all(metrics.as_str().unwrap().as_bytes())
-            .unwrap();
-        let verdict = promtool.wait_with_output().unwrap();
-        assert!(
-            verdict.status.success(),
-            "{}",
-            String::from_utf8_lossy(&verdict.stderr)
-        );
+        check_metrics(metrics.as_str().unwrap());
         assert_eq!(service.admin.metric("resource_limit", "main"), 8.0);
     }
 }
