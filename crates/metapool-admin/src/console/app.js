@@ -1,6 +1,7 @@
 const POLL_MS = 1000;
-// However large the service is, the console keeps it busy for at most a fifth of the time.
+// A large or struggling service gets a rest after each answer, but not so long that the page looks frozen.
 const REST_FACTOR = 4;
+const LONGEST_REST_MS = 5000;
 
 let resources = [];
 let firstChoice = null;
@@ -78,7 +79,8 @@ async function poll() {
   }
   $('offline').hidden = !unreachable;
   document.body.classList.toggle('stale', unreachable);
-  timer = setTimeout(poll, failure ? POLL_MS : Math.max(POLL_MS, (performance.now() - began) * REST_FACTOR));
+  const rest = Math.min(LONGEST_REST_MS, (performance.now() - began) * REST_FACTOR);
+  timer = setTimeout(poll, failure ? POLL_MS : Math.max(POLL_MS, rest));
 }
 
 $('sign-in').onsubmit = (event) => {
@@ -96,6 +98,10 @@ $('session').onclick = () => {
   poll();
 };
 $('filter').oninput = render;
+$('show-all').onclick = () => {
+  mostRows = Infinity;
+  render();
+};
 addEventListener('hashchange', () => {
   showHolders([]);
   render();

@@ -64,5 +64,6 @@ function span(seconds) {
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${amount(seconds / 3600)} h`;
 }
 
+const describeTerms = ({ ttl, guard }) => (ttl ? `, for ${ttl}` : '') + (guard ? `, guarded for ${guard}` : '');
 const describeChanges = (changes) =>
   changes.map((change) => `${change.key} ${plain(change.old)} → ${plain(change.new)}`).join(', ');

@@ -70,8 +70,7 @@ function tune(dryRun) {
   if (draft.edits.size === 0) return writeSentence($('outcome'), 'Change a value first.', 'quiet');
   const [ttl, guard] = [$('ttl').value || undefined, $('guard').value || undefined];
   const body = { set: Object.fromEntries(draft.edits), ttl, guard, dry_run: dryRun, if_version: draft.version ?? chosenResource().version };
-  const terms = (ttl ? `, for ${ttl}` : '') + (guard ? `, guarded for ${guard}` : '');
-  return change('tune', body, ({ changes }) => `${dryRun ? 'Would change' : 'Changed'} ${describeChanges(changes) || 'nothing'}${terms}.`);
+  return change('tune', body, ({ changes }) => `${dryRun ? 'Would change' : 'Changed'} ${describeChanges(changes) || 'nothing'}${describeTerms(body)}.`);
 }
 
 async function propose({ resource, tune: values, kind }) {
@@ -84,11 +83,17 @@ async function propose({ resource, tune: values, kind }) {
   $('apply').focus();
 }
 
+// The second click of a double click is ignored. It would call a change refused that the first one
+// made, or confirm a stale edit before the operator had read its refusal.
+function onPress(id, act) {
+  $(id).onclick = (event) => void (event.detail < 2 && act());
+}
+
 // Enter in a field previews: only the Apply button changes anything.
 $('tune').onsubmit = (event) => {
   event.preventDefault();
   tune(true);
 };
-$('apply').onclick = () => tune(false);
-$('reset').onclick = () => change('reset', {}, ({ changes }) => (changes.length ? `Reset ${describeChanges(changes)}.` : 'Every value is as declared.'));
-$('refresh').onclick = () => change('refresh', {}, () => 'Idle connections are being replaced, and held ones will be when they return.');
+onPress('apply', () => tune(false));
+onPress('reset', () => change('reset', {}, ({ changes }) => (changes.length ? `Reset ${describeChanges(changes)}.` : 'Every value is as declared.')));
+onPress('refresh', () => change('refresh', {}, () => 'Idle connections are being replaced, and held ones will be when they return.'));

@@ -1,5 +1,9 @@
 const MOST_SITES = 20;
-const MOST_AUDIT_ROWS = 50;
+// For each actor's changes, for refusals and for dry runs, so that a flood of one cannot hide another.
+const MOST_AUDIT_ROWS = 20;
+
+// Each row has a live chart, and a thousand of those make the page slow.
+let mostRows = 100;
 
 function showOverall({ status, resources }) {
   const unwell = Object.values(resources).filter((health) => health.status !== 'up').length;
@@ -11,8 +15,10 @@ function showOverall({ status, resources }) {
 
 function showFindings(findings) {
   $('all-clear').hidden = findings.length > 0;
-  const keyOf = ({ kind, resource, location }) => JSON.stringify([kind, resource, location]);
-  reconcile($('findings'), findings, keyOf, ({ resource, location }) => {
+  // A resource can have several findings of one kind, such as one for each key that has drifted.
+  const alike = Map.groupBy(findings, ({ kind, resource, location }) => JSON.stringify([kind, resource, location]));
+  const keys = new Map([...alike].flatMap(([key, group]) => group.map((finding, index) => [finding, key + index])));
+  reconcile($('findings'), findings, (finding) => keys.get(finding), ({ resource, location }) => {
     const [severity, summary, fix] = [tag(), element('span'), element('span')];
     const [evidence, button] = [element('dl'), element('button', { type: 'button' }, 'Preview this tune')];
     // A finding may be about the service as a whole.
@@ -39,7 +45,11 @@ function showFindings(findings) {
 function showResources(resources, chosen) {
   const filter = $('filter').value.trim().toLowerCase();
   const matching = resources.filter(({ name, type, health }) => `${name} ${type} ${health.status}`.toLowerCase().includes(filter));
-  reconcile($('resources'), matching, ({ name }) => name, ({ name }) => {
+  const urgency = (resource) => (resource === chosen ? 2 : Number(resource.health.status !== 'up'));
+  const kept = new Set(matching.toSorted((a, b) => urgency(b) - urgency(a)).slice(0, mostRows));
+  $('show-all').hidden = kept.size === matching.length;
+  write($('show-all'), `Show all ${matching.length}`);
+  reconcile($('resources'), matching.filter((resource) => kept.has(resource)), ({ name }) => name, ({ name }) => {
     const [status, kind, figure, note] = [element('span', { class: 'status' }), element('small'), element('span'), element('small')];
     const [[svg, draw], fill] = [plot(), element('div')];
     const meter = element('div', { class: 'meter' }, fill);
@@ -91,8 +101,9 @@ function showHolders(holders) {
 }
 
 function showAudit(entries) {
-  const shown = entries.slice(0, MOST_AUDIT_ROWS);
-  write($('audit-count'), entries.length > shown.length ? `the newest ${shown.length} of ${entries.length}` : entries.length ? 'newest first' : 'nothing yet');
+  const kinds = Map.groupBy(entries, ({ outcome, actor }) => (outcome === 'applied' ? `by ${actor}` : outcome));
+  const shown = [...kinds.values()].flatMap((kind) => kind.slice(0, MOST_AUDIT_ROWS)).sort((a, b) => b.sequence - a.sequence);
+  write($('audit-count'), entries.length > shown.length ? `${shown.length} of ${entries.length}, the newest of each kind` : entries.length ? 'newest first' : 'nothing yet');
   $('audit-table').hidden = entries.length === 0;
   reconcile($('audit'), shown, JSON.stringify, (entry) => {
     const when = new Date(entry.time).toLocaleString(undefined, { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' });
@@ -101,7 +112,7 @@ function showAudit(entries) {
       cell(element('time', { datetime: entry.time }, when)),
       cell(entry.actor),
       cell(entry.resource),
-      cell(entry.action, ' ', code(describeChanges(entry.changes))),
+      cell(entry.action, ' ', code(describeChanges(entry.changes)), describeTerms(entry)),
       cell(entry.reason),
       cell(tag(entry.outcome, tone), entry.error && writeSentence(element('small'), entry.error)))];
   });

@@ -107,12 +107,17 @@ impl Browser {
     }
 
     #[track_caller]
-    pub(crate) fn click(&self, selector: &str) {
+    fn find(&self, selector: &str) -> Value {
         self.sees(selector, "");
-        let found = self.call(
+        self.call(
             "/element",
             json!({ "using": "css selector", "value": selector }),
-        );
+        )
+    }
+
+    #[track_caller]
+    pub(crate) fn click(&self, selector: &str) {
+        let found = self.find(selector);
         let id = found
             .as_object()
             .unwrap()
@@ -122,6 +127,16 @@ impl Browser {
             .as_str()
             .unwrap();
         self.call(&format!("/element/{id}/click"), json!({}));
+    }
+
+    /// Sends a double click's events itself: on a busy machine two real clicks could be too far apart.
+    #[track_caller]
+    pub(crate) fn double_click(&self, selector: &str) {
+        let script = "for (const detail of [1, 2]) arguments[0].dispatchEvent(new MouseEvent('click', { detail }))";
+        self.call(
+            "/execute/sync",
+            json!({ "script": script, "args": [self.find(selector)] }),
+        );
     }
 
     /// Types into whatever has the focus.

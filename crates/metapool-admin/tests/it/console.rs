@@ -102,8 +102,46 @@ fn a_finding_prepares_its_tune_and_a_stale_edit_is_refused() {
     browser.click("#apply");
     browser.sees("#outcome", "Refused");
     assert_eq!(service.max_size(), 3);
-    browser.click("#apply");
+    browser.double_click("#apply");
     browser.sees("#outcome", "Changed max-size 3 → 6");
+    browser.sees("#audit tr:first-child", "applied");
+    // The preview, the other change, the refusal and the change.
+    assert_eq!(service.manager.audit().len(), 4);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn findings_of_one_kind_are_all_shown_and_refusals_do_not_hide_a_change() {
+    let service = Service::start();
+    let drift = |summary| Finding::new(Severity::Notice, "drift", "main", summary, "Declare it.");
+    *service.cache.findings.lock().unwrap() = vec![drift("One key."), drift("Another key.")];
+    service.post(
+        TUNE,
+        Some(TUNER),
+        r#"{"set": {"max-size": 3}, "ttl": "2h"}"#,
+    );
+    for _ in 0..60 {
+        service.post(TUNE, None, "{}");
+    }
+    let browser = signed_in(&format!("http://{}", service.addr()), READER);
+    browser.sees(".finding", "One key.");
+    browser.sees(".finding", "Another key.");
+    browser.sees("#audit", "max-size 2 → 3, for 2h");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_long_list_is_cut_short_but_keeps_what_is_unwell() {
+    let service = Service::start();
+    service.add_tenants(120);
+    *service.cache.trouble.lock().unwrap() = Some(Health::degraded("cold"));
+    let browser = signed_in(&format!("http://{}/#resource=main", service.addr()), READER);
+    let rows = || browser.evaluate("document.querySelectorAll('.resource').length");
+    browser.sees("#resources li:last-child", "degraded");
+    assert_eq!(rows(), 100);
+    browser.click("#show-all");
+    browser.sees(".resource", "tenant-119");
+    assert_eq!(rows(), 122);
 }
 
 #[test]
