@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 
 use crate::args::{Change, Cli};
 use crate::fleet::{Fleet, Reply};
+use crate::views::Answer;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
 
 /// Puts an answer into words for people.
-pub(crate) type View = fn(&Value) -> Result<String>;
+pub(crate) type View = fn(&Answer) -> Result<String>;
 
 pub(crate) struct Remote {
     fleet: Fleet,
@@ -94,8 +95,11 @@ impl Remote {
                     (true, true) => Ok(json!({ "url": url, "result": answer }).to_string()),
                     (true, false) => Ok(answer.to_string()),
                     (false, _) => {
-                        let text = view(&answer)
-                            .context("its answer is not one that this version understands")?;
+                        let text = view(&Answer {
+                            url: &url,
+                            body: answer,
+                        })
+                        .context("its answer is not one that this version understands")?;
                         Ok(if several {
                             format!("{url}\n  {}", text.replace('\n', "\n  "))
                         } else {

@@ -10,6 +10,12 @@ use serde::Deserialize;
 
 use crate::table::table;
 
+/// What one replica answered.
+pub(crate) struct Answer<'a> {
+    pub(crate) url: &'a str,
+    pub(crate) body: Value,
+}
+
 #[derive(Deserialize)]
 struct Resource {
     name: String,
@@ -70,6 +76,8 @@ struct Entry {
     resource: String,
     action: String,
     changes: Vec<Change>,
+    ttl: Option<String>,
+    guard: Option<String>,
     outcome: String,
     reason: Option<String>,
     error: Option<String>,
@@ -87,41 +95,44 @@ struct Finding {
     location: Option<String>,
 }
 
-pub(crate) fn status(answer: &Value) -> Result<String> {
-    let rows = Vec::<Resource>::deserialize(answer)?.into_iter().map(|it| {
-        let stat = |key| it.stats.get(key).map(plain);
-        let used = stat("resource.in.use")
-            .zip(stat("resource.limit"))
-            .map(|(used, limit)| format!("{used}/{limit}"));
-        let [used, waiting] =
-            [used, stat("resource.waiting")].map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
-        let drifted = it
-            .settings
-            .iter()
-            .filter(|(_, setting)| setting.value != setting.declared);
-        let tuned = drifted.map(|(key, setting)| format!("tuned: {key}={}", plain(&setting.value)));
-        let notes: Vec<_> = (it.health.status != "up")
-            .then_some(it.health.reason)
-            .into_iter()
-            .chain(tuned)
-            .collect();
-        [
-            it.name,
-            it.r#type,
-            it.state,
-            it.health.status,
-            used,
-            waiting,
-            notes.join("; "),
-        ]
-    });
+pub(crate) fn status(answer: &Answer) -> Result<String> {
+    let rows = Vec::<Resource>::deserialize(&answer.body)?
+        .into_iter()
+        .map(|it| {
+            let stat = |key| it.stats.get(key).map(plain);
+            let used = stat("resource.in.use")
+                .zip(stat("resource.limit"))
+                .map(|(used, limit)| format!("{used}/{limit}"));
+            let [used, waiting] =
+                [used, stat("resource.waiting")].map(|cell| cell.unwrap_or_else(|| "-".to_owned()));
+            let drifted = it
+                .settings
+                .iter()
+                .filter(|(_, setting)| setting.value != setting.declared);
+            let tuned =
+                drifted.map(|(key, setting)| format!("tuned: {key}={}", plain(&setting.value)));
+            let notes: Vec<_> = (it.health.status != "up")
+                .then_some(it.health.reason)
+                .into_iter()
+                .chain(tuned)
+                .collect();
+            [
+                it.name,
+                it.r#type,
+                it.state,
+                it.health.status,
+                used,
+                waiting,
+                notes.join("; "),
+            ]
+        });
     Ok(table(
         ["NAME", "TYPE", "STATE", "HEALTH", "USE", "WAITING", "NOTES"],
         rows,
     ))
 }
 
-pub(crate) fn resource(answer: &Value) -> Result<String> {
+pub(crate) fn resource(answer: &Answer) -> Result<String> {
     let Resource {
         name,
         r#type: kind,
@@ -130,7 +141,7 @@ pub(crate) fn resource(answer: &Value) -> Result<String> {
         version,
         stats,
         settings,
-    } = Resource::deserialize(answer)?;
+    } = Resource::deserialize(&answer.body)?;
     let title = one_line(&format!("{name}: {kind}, {state}, version {version}"));
     let health = one_line(&format!("{}: {}", health.status, health.reason));
     let settings = settings.into_iter().map(|(key, it)| {
@@ -163,8 +174,8 @@ pub(crate) fn resource(answer: &Value) -> Result<String> {
     Ok(format!("{title}\n{health}\n\n{settings}\n\n{stats}"))
 }
 
-pub(crate) fn holders(answer: &Value) -> Result<String> {
-    let holders = Vec::<Holder>::deserialize(answer)?;
+pub(crate) fn holders(answer: &Answer) -> Result<String> {
+    let holders = Vec::<Holder>::deserialize(&answer.body)?;
     if holders.is_empty() {
         return Ok("Nobody holds it.".to_owned());
     }
@@ -183,13 +194,13 @@ pub(crate) fn holders(answer: &Value) -> Result<String> {
     Ok(table(["AGE", "CALL SITE", "NOTES"], rows))
 }
 
-pub(crate) fn changes(answer: &Value) -> Result<String> {
+pub(crate) fn changes(answer: &Answer) -> Result<String> {
     let Outcome {
         resource,
         dry_run,
         version,
         changes,
-    } = Outcome::deserialize(answer)?;
+    } = Outcome::deserialize(&answer.body)?;
     Ok(one_line(&match (list(&changes), dry_run) {
         (changes, _) if changes.is_empty() => {
             format!("{resource}: no value differs (version {version})")
@@ -201,10 +212,10 @@ pub(crate) fn changes(answer: &Value) -> Result<String> {
     }))
 }
 
-pub(crate) fn refreshed(answer: &Value) -> Result<String> {
+pub(crate) fn refreshed(answer: &Answer) -> Result<String> {
     let Outcome {
         resource, dry_run, ..
-    } = Outcome::deserialize(answer)?;
+    } = Outcome::deserialize(&answer.body)?;
     Ok(one_line(&format!(
         "{resource}: {}",
         if dry_run {
@@ -215,23 +226,25 @@ pub(crate) fn refreshed(answer: &Value) -> Result<String> {
     )))
 }
 
-pub(crate) fn audit(answer: &Value) -> Result<String> {
-    let rows = Vec::<Entry>::deserialize(answer)?.into_iter().map(|it| {
-        let outcome = it.outcome
-            + &it
-                .error
-                .map(|error| format!(": {error}"))
-                .unwrap_or_default();
-        [
-            it.time,
-            it.actor,
-            it.resource,
-            it.action,
-            list(&it.changes),
-            it.reason.unwrap_or_default(),
-            outcome,
-        ]
-    });
+pub(crate) fn audit(answer: &Answer) -> Result<String> {
+    let rows = Vec::<Entry>::deserialize(&answer.body)?
+        .into_iter()
+        .map(|it| {
+            let outcome = it.outcome
+                + &it
+                    .error
+                    .map(|error| format!(": {error}"))
+                    .unwrap_or_default();
+            [
+                it.time,
+                it.actor,
+                it.resource,
+                it.action,
+                list(&it.changes) + &terms(it.ttl.as_deref(), it.guard.as_deref()),
+                it.reason.unwrap_or_default(),
+                outcome,
+            ]
+        });
     Ok(table(
         [
             "TIME", "ACTOR", "RESOURCE", "ACTION", "CHANGE", "REASON", "OUTCOME",
@@ -240,8 +253,8 @@ pub(crate) fn audit(answer: &Value) -> Result<String> {
     ))
 }
 
-pub(crate) fn findings(answer: &Value) -> Result<String> {
-    let findings = Vec::<Finding>::deserialize(answer)?;
+pub(crate) fn findings(answer: &Answer) -> Result<String> {
+    let findings = Vec::<Finding>::deserialize(&answer.body)?;
     if findings.is_empty() {
         return Ok("No findings.".to_owned());
     }
@@ -265,7 +278,7 @@ pub(crate) fn findings(answer: &Value) -> Result<String> {
                 .map(|location| format!("  at:       {location}")),
         );
         lines.push(format!("  fix:      {}", it.fix));
-        lines.extend(tune_command(it).map(|command| format!("  try:      {command}")));
+        lines.extend(tune_command(it, answer.url).map(|command| format!("  try:      {command}")));
         lines
             .iter()
             .map(|line| one_line(line))
@@ -275,12 +288,13 @@ pub(crate) fn findings(answer: &Value) -> Result<String> {
     Ok(paragraphs.collect::<Vec<_>>().join("\n\n"))
 }
 
-/// People paste this into a shell, so each word is quoted if it needs to be.
-fn tune_command(finding: &Finding) -> Option<String> {
+/// People paste this into a shell, so each word is quoted if it needs to be, and it names the
+/// replica: without `--url` it would tune whichever service is at the default address.
+fn tune_command(finding: &Finding, url: &str) -> Option<String> {
     let quote = |word: String| {
         let bare = word
             .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-_=.:".contains(c));
+            .all(|c| c.is_ascii_alphanumeric() || "-_=.:/".contains(c));
         if bare {
             word
         } else {
@@ -288,8 +302,9 @@ fn tune_command(finding: &Finding) -> Option<String> {
         }
     };
     let end_of_options = finding.resource.starts_with('-').then(|| "--".to_owned());
-    let words = end_of_options
+    let words = ["--url".to_owned(), url.to_owned()]
         .into_iter()
+        .chain(end_of_options)
         .chain([finding.resource.clone()])
         .chain(assignments(&finding.tune));
     (!finding.tune.is_empty()).then(|| {
@@ -311,6 +326,12 @@ fn list(changes: &[Change]) -> String {
         .iter()
         .map(|it| format!("{} {} -> {}", it.key, plain(&it.old), plain(&it.new)));
     changes.collect::<Vec<_>>().join(", ")
+}
+
+fn terms(ttl: Option<&str>, guard: Option<&str>) -> String {
+    let ttl = ttl.map(|ttl| format!(", for {ttl}"));
+    let guard = guard.map(|guard| format!(", guarded for {guard}"));
+    ttl.into_iter().chain(guard).collect()
 }
 
 fn span(seconds: f64) -> String {

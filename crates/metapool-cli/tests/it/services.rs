@@ -27,7 +27,7 @@ impl Replica {
       max-connections: 2
       tunable: {{ max-connections: {{ min: 1, max: {most} }} }}
   rate-limiters:
-    api: {{ limit-for-period: 5, refill-period: 1s }}"
+    api: {{ limit-for-period: 5, refill-period: 1s, tunable: [limit-for-period] }}"
         );
         let manager = metapool::loader().text(Format::Yaml, yaml).load().unwrap();
         let runtime = Builder::new_multi_thread()
@@ -117,7 +117,7 @@ fn a_tune_is_previewed_made_shown_audited_and_reset() {
     );
     has(
         &service.run(&["audit"]).ok(),
-        r"admin main db tune max-connections 2 -> 6 sale\u{1b}[2J applied",
+        r"admin main db tune max-connections 2 -> 6, for 1h, guarded for 1m sale\u{1b}[2J applied",
     );
     assert_eq!(service.run(&["audit", "--json"]).json()[0]["guard"], "1m");
     has(&service.run(&["reset", "main db"]).ok(), "6 -> 2");
@@ -132,6 +132,30 @@ fn doctor_is_silent_until_something_is_wrong() {
     metapool_testkit::eventually_blocking("the drift is found", || {
         service.run(&["doctor"]).ok().contains("NOTICE main db")
     });
+}
+
+#[test]
+fn the_command_that_doctor_suggests_tunes_the_replica_that_it_was_asked_about() {
+    let service = Replica::start(8);
+    let limiter = service.manager.rate_limiter("api").unwrap();
+    let mut suggested = None;
+    metapool_testkit::eventually_blocking("a tune is suggested", || {
+        for _ in 0..100 {
+            let _ = service.runtime.block_on(limiter.try_acquire(None, 1));
+        }
+        let said = service.run(&["doctor"]).ok();
+        suggested = said
+            .lines()
+            .find_map(|line| Some(line.strip_prefix("try: metapool ")?.to_owned()));
+        suggested.is_some()
+    });
+    let suggested = suggested.unwrap();
+    has(&suggested, &format!("--url {}", service.url));
+    let words: Vec<_> = suggested.split(' ').collect();
+    has(
+        &Run::of(&mut command(&words)).ok(),
+        "api: changed limit-for-period 5 ->",
+    );
 }
 
 #[test]
