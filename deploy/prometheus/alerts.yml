@@ -1,4 +1,5 @@
 # These fire when callers are hurt. A pool that is merely full fires nothing.
+# Scrape at least every 30 seconds: a rate over one minute needs two samples, or it never fires.
 # Put the address at which you publish the runbook in front of each runbook_url.
 groups:
   - name: metapool

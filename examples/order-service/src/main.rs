@@ -31,6 +31,9 @@ struct Arguments {
     /// Where to take orders
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
+    /// How often to log the number of orders, if a timer is declared
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    report_every: humantime::Duration,
 }
 
 #[tokio::main]
@@ -46,7 +49,7 @@ async fn main() -> Result<ShutdownReport, BoxError> {
 
     let (manager, made_up_token) = load(arguments.config)?;
     let store = Store::open(&manager)?;
-    report::schedule(&manager, &store)?;
+    report::schedule(&manager, &store, arguments.report_every.into())?;
     let app = orders::routes(&manager, &store)?.merge(demo::routes(&manager, &store));
     let server = manager.register(
         HttpServer::builder("http", app)

@@ -7,17 +7,19 @@ use metapool::prelude::*;
 use crate::declared;
 use crate::store::Store;
 
-const PERIOD: Duration = Duration::from_secs(30);
-
 /// Has the number of orders logged from start onwards, if a timer is declared.
-pub(crate) fn schedule(manager: &ResourceManager, store: &Store) -> Result<(), metapool::Error> {
+pub(crate) fn schedule(
+    manager: &ResourceManager,
+    store: &Store,
+    period: Duration,
+) -> Result<(), metapool::Error> {
     let Some(timer) = declared::<Timer>(manager) else {
         return Ok(());
     };
     let (store, lock) = (store.clone(), declared::<Lock>(manager));
     let hook = Hook::builder("report").on_start(move |_| {
         let (store, lock) = (store.clone(), lock.clone());
-        let schedule = Schedule::fixed_rate(PERIOD).first_after(Duration::ZERO);
+        let schedule = Schedule::fixed_rate(period).first_after(Duration::ZERO);
         let set = timer.repeat(schedule, move || report(store.clone(), lock.clone()));
         std::future::ready(set.map(drop).map_err(|error| error.to_string().into()))
     });

@@ -9,7 +9,7 @@ use metapool_testkit::{PASSWORD, Port, Postgres, Redis, find_program};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::service::Service;
+use crate::service::{Process, Service};
 
 fn path(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -182,7 +182,10 @@ fn the_manifests_probes_and_grace_period_match_the_service() {
 fn every_dashboard_query_and_every_series_of_an_alert_has_data() {
     let (postgres, redis) = (Postgres::start(), Redis::start());
     let config = on_loopback(&read("service/metapool.yaml"), &postgres);
-    let service = Service::start(&replace(&config, "redis://redis", &redis.url()));
+    let config = replace(&config, "redis://redis", &redis.url());
+    // The timer's quantile has no value until it has fired between two scrapes.
+    let process = Process::spawn_with(Some(&config), &["--report-every", "1s"]);
+    let service = Service::once_started(process);
     let prometheus = Prometheus::scraping(&service.admin.addr);
 
     let dashboard: Value = serde_json::from_str(&read("grafana/dashboard.json")).unwrap();
@@ -208,7 +211,6 @@ fn every_dashboard_query_and_every_series_of_an_alert_has_data() {
         );
     }
 
-    // Long enough for the timer, which fires every 30 seconds, to give its quantile a value.
     let deadline = Instant::now() + Duration::from_secs(150);
     while !empty.is_empty() {
         assert!(Instant::now() < deadline, "no data for {empty:#?}");

@@ -123,6 +123,10 @@ pub(crate) struct Process {
 impl Process {
     /// Runs the service on `config`, or on its built-in file.
     pub(crate) fn spawn(config: Option<&str>) -> Self {
+        Self::spawn_with(config, &[])
+    }
+
+    pub(crate) fn spawn_with(config: Option<&str>, args: &[&str]) -> Self {
         let dir = TempDir::new().unwrap();
         let log = File::options()
             .create(true)
@@ -132,6 +136,7 @@ impl Process {
         let mut command = Command::new(env!("CARGO_BIN_EXE_order-service"));
         command
             .args(["--listen", "127.0.0.1:0"])
+            .args(args)
             .current_dir(&dir)
             .env_remove("RUST_LOG");
         if let Some(config) = config {
