@@ -2,9 +2,9 @@
 
 use crate::{Outcome, Ratio, Target};
 
-/// A table for each suite, with a row for each contender.
+/// What falls short, worst first; then a table for each suite, with a row for each contender.
 pub fn markdown(outcomes: &[Outcome]) -> String {
-    let mut text = String::new();
+    let mut text = worst_first(outcomes);
     for suite in outcomes.chunk_by(|a, b| a.suite == b.suite) {
         text += &format!("### {}\n\n", suite[0].suite);
         text +=
@@ -13,6 +13,50 @@ pub fn markdown(outcomes: &[Outcome]) -> String {
         text.push('\n');
     }
     text
+}
+
+/// Every missed target, and every case without a target that a peer wins.
+fn worst_first(outcomes: &[Outcome]) -> String {
+    let ratios = outcomes
+        .iter()
+        .flat_map(|outcome| outcome.ratios.iter().map(move |ratio| (outcome, ratio)));
+    let mut gaps: Vec<_> = ratios
+        .filter_map(|(outcome, ratio)| Some((shortfall(outcome, ratio)?, outcome, ratio)))
+        .collect();
+    gaps.retain(|(gap, ..)| *gap > 1.0);
+    gaps.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let rows = gaps.iter().map(|(gap, outcome, ratio)| {
+        let (ratio_text, target) = (
+            comparison(ratio).unwrap_or_default(),
+            verdict(ratio).unwrap_or_default(),
+        );
+        format!(
+            "| {gap:.2}x | {}/{} | {} | {ratio_text} | {target} |\n",
+            outcome.suite, outcome.case, ratio.ours
+        )
+    });
+    match rows.collect::<String>() {
+        rows if rows.is_empty() => rows,
+        rows => format!(
+            "### Worst first\n\n| Short by | Case | Contender | Ratio | Target |\n|--:|---|---|---|---|\n{rows}\n"
+        ),
+    }
+}
+
+/// How many times better ours would have to be to meet its target or, with none, its peer.
+fn shortfall(outcome: &Outcome, ratio: &Ratio) -> Option<f64> {
+    let median = outcome
+        .figures
+        .iter()
+        .find(|figure| figure.name == ratio.ours)?
+        .median;
+    Some(match ratio.target {
+        None => ratio.advantage?.recip(),
+        Some(Target::Faster(times)) => times / ratio.advantage?,
+        Some(Target::CostsAtMost(times)) => (times * ratio.advantage?).recip(),
+        Some(Target::AtLeast(figure)) => figure / median,
+        Some(Target::AtMost(figure)) => median / figure,
+    })
 }
 
 fn rows(outcome: &Outcome) -> String {

@@ -10,8 +10,8 @@ use crate::capability::{
     Occupy, RateLimiter, Refresh,
 };
 use crate::{
-    ConfigError, Error, Links, ManagedLifecycle, MetricsSource, Options, Origin, Problem, Settings,
-    Tunable, Values,
+    ConfigError, Error, KeyInfo, Links, ManagedLifecycle, MetricsSource, Options, Origin, Problem,
+    Settings, Tunable, Values,
 };
 
 const LONGEST_NAME: usize = 128;
@@ -188,6 +188,13 @@ impl AnyResource {
     /// The keys that every resource takes, with the whitelist's bounds resolved.
     pub fn options(&self) -> &Options {
         &self.options
+    }
+
+    pub(crate) fn keys(&self) -> &[KeyInfo] {
+        self.managed
+            .tunable()
+            .map(Tunable::keys)
+            .unwrap_or_default()
     }
 
     pub(crate) fn handle<H: Clone + 'static>(&self) -> Result<H, Error> {

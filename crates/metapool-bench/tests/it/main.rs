@@ -61,6 +61,20 @@ fn a_target_is_judged_against_the_best_peer_unless_one_is_named() {
 }
 
 #[test]
+fn only_what_falls_short_is_listed_first() {
+    let table = markdown(&run("", SUITES));
+    let (worst, _) = table.split_once("### costs").unwrap();
+    assert!(
+        worst.contains("| 1.50x | costs/borrow | metapool | 2.00x better than quick |"),
+        "{worst}"
+    );
+    assert!(
+        !worst.contains("slow") && !worst.contains("rates"),
+        "{worst}"
+    );
+}
+
+#[test]
 fn samples_are_interleaved_and_medians_compared() {
     let table = markdown(&run("rates", SUITES));
     assert!(

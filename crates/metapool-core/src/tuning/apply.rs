@@ -188,13 +188,7 @@ impl<'a> Edit<'a> {
         values: impl Iterator<Item = (&'v str, &'v Value)>,
     ) -> Result<Values, TuneError> {
         let (name, whitelist) = (&*self.entry.name, &self.entry.resource.options.tunable);
-        let keys = self
-            .entry
-            .resource
-            .managed
-            .tunable()
-            .map(|tunable| tunable.keys())
-            .unwrap_or_default();
+        let keys = self.entry.resource.keys();
         let listed = values.map(|(key, value)| {
             match (
                 keys.iter().find(|info| info.name == key),
@@ -274,13 +268,7 @@ impl<'a> Edit<'a> {
     /// What a refused request asked for. A value is repeated only if it is a valid amount of a
     /// known key: anything else could be a secret.
     pub(super) fn attempted(&self, set: &[(String, Value)]) -> Vec<Change> {
-        let keys = self
-            .entry
-            .resource
-            .managed
-            .tunable()
-            .map(|tunable| tunable.keys())
-            .unwrap_or_default();
+        let keys = self.entry.resource.keys();
         let changes = set.iter().take(16).map(|(key, value)| {
             let info = keys
                 .iter()

@@ -117,11 +117,7 @@ impl Ledger {
     }
 
     pub(crate) fn settings(&self, resource: &AnyResource) -> Vec<Setting> {
-        let keys = resource
-            .managed
-            .tunable()
-            .map(|tunable| tunable.keys())
-            .unwrap_or_default();
+        let keys = resource.keys();
         let settings = keys.iter().filter_map(|info| {
             let stack = self.keys.get(&info.name)?;
             let (value, origin) = stack.top();
