@@ -29,9 +29,11 @@ async fn an_abandoned_statement_gives_its_slot_back<DB: Db>() {
     )
     .await;
 
+    // A caller is a holder already while its connection is being checked, but has no SQL yet.
+    let sent = async || rig.holders().iter().any(|holder| holder.detail.is_some());
     tokio::select! {
         _ = rig.db.execute(DB::ENDLESS) => unreachable!("it is endless"),
-        () = eventually("it has been sent", async || !rig.holders().is_empty()) => {}
+        () = eventually("it has been sent", sent) => {}
     }
     assert_eq!(
         rig.manager
@@ -180,8 +182,9 @@ async fn a_frozen_link_gives_its_slots_back<DB: Remote>() {
 
 async fn a_distant_server_keeps_its_connections<DB: Remote>() {
     let (_host, proxy, builder) = proxied::<DB>();
-    proxy.delay(ms(100));
-    let rig = Rig::start(builder.max_connections(1).cancel_after(ms(150))).await;
+    // One round trip outlasts `cancel-after`.
+    proxy.delay(ms(200));
+    let rig = Rig::start(builder.max_connections(1).cancel_after(ms(350))).await;
     rig.db
         .acquire()
         .await

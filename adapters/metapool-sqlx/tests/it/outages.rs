@@ -15,6 +15,7 @@ on!([postgres, mysql]:
     a_frozen_server_is_unresponsive_and_cannot_hang_shutdown,
     a_stop_is_noticed_while_every_connection_is_held,
     a_restart_fails_no_later_query,
+    checking_every_loan_hides_a_connection_that_has_just_died,
     the_first_dead_connection_casts_doubt_on_the_others,
     a_server_out_of_slots_is_not_down,
     a_refresh_moves_every_connection_to_the_new_primary,
@@ -119,6 +120,15 @@ async fn a_restart_fails_no_later_query<DB: Remote>() {
         rig.db.stats().discarded(Reason::Invalid) >= 3
     })
     .await;
+}
+
+async fn checking_every_loan_hides_a_connection_that_has_just_died<DB: Remote>() {
+    let (_host, proxy, builder) = proxied::<DB>();
+    let rig = Rig::start(builder.max_connections(1).validate_after(ms(0))).await;
+    assert_eq!(rig.int("select 1").await, 1);
+    proxy.cut();
+    assert_eq!(rig.int("select 2").await, 2);
+    assert_eq!(rig.db.stats().discarded(Reason::Invalid), 1);
 }
 
 async fn the_first_dead_connection_casts_doubt_on_the_others<DB: Remote>() {

@@ -67,7 +67,7 @@ async fn an_abandoned_copy_leaves_no_reply_for_the_next_caller() {
     assert_eq!(rig.int("select count(*) from t").await, 0);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs PostgreSQL"]
 async fn ordinary_use_puts_no_complaint_in_the_servers_log() {
     let server = Postgres::host();
