@@ -18,6 +18,8 @@ use crate::server::{LastUse, Server};
 
 /// How often a password provider is asked on this pool's behalf. A file is read on every round.
 const PROVIDER_INTERVAL: Duration = Duration::from_secs(10);
+/// The same before the pool is first used. sqlx cannot wait for a password, so one must be there by then.
+const UNUSED_PROVIDER_INTERVAL: Duration = Duration::from_secs(60);
 /// sqlx adds its timeout to the present time, and would panic on an overflow.
 const LONGEST_WAIT: Duration = Duration::from_secs(86_400);
 /// With no time at all sqlx could never open a connection.
@@ -110,9 +112,12 @@ impl<DB: Dialect> Native<DB> {
         let due = match server.connector.password {
             Password::Fixed | Password::Adopted(_) => false,
             Password::File(_) => true,
-            Password::Provider(_) => asked_at.elapsed() >= PROVIDER_INTERVAL,
+            Password::Provider(_) if self.handed_out.load(Relaxed) => {
+                asked_at.elapsed() >= PROVIDER_INTERVAL
+            }
+            Password::Provider(_) => asked_at.elapsed() >= UNUSED_PROVIDER_INTERVAL,
         };
-        if due && self.handed_out.load(Relaxed) {
+        if due && !self.pool.is_closed() {
             *asked_at = Instant::now();
             // A failure is reported where it matters, by the next governed connection.
             if let Ok(Ok(options)) =

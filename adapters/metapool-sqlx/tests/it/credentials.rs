@@ -7,9 +7,9 @@ use std::time::Instant;
 use metapool_core::ResourceManager;
 use metapool_sqlx::{Driver, SqlxPool, SqlxPoolBuilder};
 use metapool_testkit::{PASSWORD, Port, eventually};
-use sqlx::{Executor, Pool};
+use sqlx::{Executor, Pool, Postgres};
 
-use crate::rig::{Remote, Rig, SLACK, on, pool};
+use crate::rig::{Db, Remote, Rig, SLACK, ms, on, pool};
 
 on!([postgres, mysql]: start_fails_at_once_with_the_cause_and_no_password, a_password_rotates_without_a_restart);
 
@@ -90,4 +90,29 @@ async fn a_password_rotates_without_a_restart<DB: Remote>() {
     from_provider.db.native().acquire().await.unwrap();
     tx.commit().await.unwrap();
     assert_eq!(DB::admin(&host, "select count(*) from t"), "1");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_native_pool_has_the_current_password_at_its_first_use() {
+    let host = Postgres::host();
+    // The provider moves the next token out, which shows that it has been asked.
+    let next = Arc::new(Mutex::new(None));
+    let provided = Arc::clone(&next);
+    let builder = pool::<Postgres>(&host.url())
+        .check_interval(ms(0))
+        .password_provider(move || {
+            let token = provided.lock().unwrap().take().unwrap_or(PASSWORD);
+            std::future::ready(Ok::<_, Infallible>(token))
+        });
+    let rig = Rig::start(builder).await;
+
+    host.set_password("rotated");
+    *next.lock().unwrap() = Some("rotated");
+    tokio::time::pause();
+    tokio::time::sleep(ms(61_000)).await;
+    tokio::time::resume();
+
+    assert!(next.lock().unwrap().is_none());
+    rig.db.native().acquire().await.unwrap();
 }
