@@ -25,6 +25,7 @@ macro_rules! on_both_databases {
 
 mod database;
 mod deploy;
+mod diagnosing;
 mod load;
 mod operating;
 mod rolling;
