@@ -130,7 +130,7 @@ fn not_admitted(error: AcquireError) -> RedisError {
 
 /// Refuses commands, to be sent together, that would leave the connection changed for others.
 fn check_shareable<'a>(commands: impl IntoIterator<Item = &'a Cmd>) -> RedisResult<()> {
-    const UNSHAREABLE: [&str; 15] = [
+    const UNSHAREABLE: [&str; 16] = [
         "AUTH",
         "HELLO",
         "MONITOR",
@@ -138,6 +138,7 @@ fn check_shareable<'a>(commands: impl IntoIterator<Item = &'a Cmd>) -> RedisResu
         "PSYNC",
         "PUNSUBSCRIBE",
         "QUIT",
+        "REPLCONF",
         "RESET",
         "SELECT",
         "SSUBSCRIBE",
@@ -154,8 +155,11 @@ fn check_shareable<'a>(commands: impl IntoIterator<Item = &'a Cmd>) -> RedisResu
     let mut in_transaction = false;
     for command in commands {
         let is = |index, word: &str| matches!(command.args_iter().nth(index), Some(Arg::Simple(arg)) if arg.eq_ignore_ascii_case(word.as_bytes()));
-        let Some(Arg::Simple(name)) = command.args_iter().next() else {
-            continue;
+        let name = match command.args_iter().next() {
+            Some(Arg::Simple(name)) => name,
+            Some(_) => continue,
+            // Redis does not answer it, so every later answer would go to the wrong caller.
+            None => return refuse("an empty command"),
         };
         let named = |word: &str| name.eq_ignore_ascii_case(word.as_bytes());
         if let Some(name) = UNSHAREABLE.into_iter().find(|word| named(word)) {

@@ -11,7 +11,8 @@ use std::{
 };
 
 use redis::{
-    AsyncConnectionConfig, Cmd, RedisConnectionInfo, RedisResult, Value, aio::MultiplexedConnection,
+    AsyncConnectionConfig, Cmd, ErrorKind, RedisConnectionInfo, RedisError, RedisResult, Value,
+    aio::MultiplexedConnection,
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
@@ -63,8 +64,9 @@ impl Link {
         let config = config
             .set_response_timeout(None)
             .set_pipeline_buffer_size(SEND_QUEUE);
-        let (connection, driver) =
-            MultiplexedConnection::new_with_config(login, stream, config).await?;
+        let (connection, driver) = MultiplexedConnection::new_with_config(login, stream, config)
+            .await
+            .map_err(without_login)?;
         let closed = parent.child_token();
         let ended = closed.clone().drop_guard();
         tokio::spawn(async move {
@@ -113,6 +115,18 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.close();
+    }
+}
+
+/// A server quotes the arguments of a command that it does not know, and `HELLO` has the password.
+fn without_login(error: RedisError) -> RedisError {
+    let detail = error.detail().unwrap_or_default().to_ascii_lowercase();
+    if detail.contains("unknown command") {
+        let problem =
+            "the server does not take HELLO; the client needs RESP3, as in Redis 6 and later";
+        (ErrorKind::RESP3NotSupported, problem).into()
+    } else {
+        error
     }
 }
 

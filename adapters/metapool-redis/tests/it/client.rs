@@ -53,6 +53,7 @@ async fn refuses_commands_that_would_change_the_connection_for_others() {
         &["WATCH", "a"],
         &["MULTI"],
         &["client", "reply", "off"],
+        &["replconf", "ack", "0"],
     ] {
         let error = redis::cmd(words[0])
             .arg(&words[1..])
@@ -93,6 +94,37 @@ async fn a_wrong_password_fails_the_start_with_its_cause() {
         !error.contains(PASSWORD) && !error.contains("not-this-one"),
         "{error}"
     );
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_server_that_quotes_the_login_back_does_not_get_the_password_printed() {
+    let server = Redis::builder()
+        .password()
+        .config("rename-command", "HELLO GREET")
+        .start();
+    let node = Node::new(client(&server.url()));
+    let error = node.manager.start().await.unwrap_err().to_string();
+    assert!(
+        error.contains("HELLO") && !error.contains(PASSWORD),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
+async fn a_command_that_gets_no_answer_cannot_shift_the_answers_of_others() {
+    let server = Redis::start();
+    let mut node = Node::start(client(&server.url())).await;
+    let redis = &mut node.redis;
+    let mut with_a_gap = redis::pipe();
+    with_a_gap.add_command(redis::Cmd::new()).incr("a", 1);
+
+    let alone = redis::Cmd::new().exec_async(redis).await.unwrap_err();
+    assert_eq!(alone.kind(), ErrorKind::Client, "{alone}");
+    let piped = with_a_gap.exec_async(redis).await.unwrap_err();
+    assert_eq!(piped.kind(), ErrorKind::Client, "{piped}");
+    assert_eq!(redis.incr("a", 1).await.unwrap(), 1);
 }
 
 #[tokio::test]
