@@ -53,6 +53,9 @@ fn check(settings: &LockSettings) -> Result<(), SettingError> {
         _ if settings.key_prefix.as_ref().is_some_and(|it| it.is_empty() || it.len() > LONGEST_PREFIX) => {
             ("key-prefix", format!("must be 1 to {LONGEST_PREFIX} bytes long"))
         }
+        _ if settings.key_prefix.as_ref().is_some_and(|it| it.contains("{}")) => {
+            ("key-prefix", "must not contain `{}`, which would scatter its keys over the slots of a Redis Cluster".to_owned())
+        }
         _ => return Ok(()),
     };
     Err(SettingError::new(key, message))

@@ -108,7 +108,7 @@ async fn no_second_holder(server: &Redis, fault: impl AsyncFnOnce(), newcomer: b
     fault().await;
 
     // Too short a start for it to wait, so that it is the grant that does.
-    let impatient = lock(lease).start_timeout(ms(1000));
+    let impatient = lock(lease).start_timeout(lease);
     let other = match newcomer {
         true => Some(Node::locking(client(&server.url()), impatient).await),
         false => None,

@@ -50,6 +50,13 @@ fn a_burst_is_refused_where_it_would_have_no_effect() {
 }
 
 #[test]
+fn a_lock_prefix_cannot_switch_off_the_hash_tag() {
+    let error = lock(LONG).key_prefix("app:{}").build().unwrap_err();
+    assert!(error.to_string().contains("locks.key-prefix"), "{error}");
+    assert!(lock(LONG).key_prefix("{app}:locks").build().is_ok());
+}
+
+#[test]
 fn declarations_build() {
     let client = Declaration::new("redis")
         .with("url", "redis://localhost")
