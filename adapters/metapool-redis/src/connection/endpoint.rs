@@ -24,7 +24,7 @@ impl Endpoint {
         let secure = redis::parse_redis_url(url)
             .is_some_and(|url| matches!(url.scheme(), "rediss" | "valkeys"));
         if secure && !cfg!(feature = "tls") {
-            return Err("TLS was left out of this build: enable the Redis TLS feature");
+            return Err("TLS needs metapool's `tls-rustls` feature, or `tls` of metapool-redis");
         }
         let info = url
             .into_connection_info()
