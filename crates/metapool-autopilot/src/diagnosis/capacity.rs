@@ -113,7 +113,11 @@ fn too_low(resource: &Observed, recent: &Recent, severity: Severity) -> Option<F
     let each = if resource.view.setting(key)?.value.is_u64() {
         1.0
     } else {
-        recent.limit as f64 / resource.holders.len().max(1) as f64
+        // The mean number of holders, by Little's law: a count of them dips as slots change hands.
+        let holders = recent
+            .calls
+            .map_or(0.0, |it| it.calls / it.seconds * it.hold);
+        recent.limit as f64 / holders.max(1.0)
     };
     let (mut fix, tune) = raise(resource, key, recent.limit, recent.enough(each, 4.0));
     let (verdict, grounds) = if recent.seen_calm {

@@ -192,7 +192,7 @@ async fn a_budget_in_bytes_is_raised_by_what_the_waiters_would_take() {
     });
     let findings = expect(&manager, &[("io", "pool-too-small")]).await;
     let bytes = findings[0].tune["max-bytes"].as_u64().unwrap();
-    assert!((8..12).contains(&(bytes >> 20)), "{bytes}");
+    assert!(bytes.abs_diff(8 << 20) < 1 << 19, "{findings:?}");
     follow(&manager, &findings[0]).await;
     expect(&manager, &[("io", "drift")]).await;
 }
