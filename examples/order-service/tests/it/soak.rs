@@ -90,9 +90,13 @@ fn soak() {
         );
         let seen = if let Some(before) = before {
             let seen = load.stop();
-            let after = world.at_rest(&service);
+            let mut after = world.at_rest(&service);
+            // A tune's expiry or a control connection may still have a moment to run.
+            eventually_blocking("tasks and descriptors are as they were", || {
+                after = Footprint::of(&service);
+                after.tasks <= before.tasks + 4 && after.descriptors <= before.descriptors + 4
+            });
             println!("at rest: {before:?} after the warm-up, {after:?} at the end");
-            assert!(after.tasks <= before.tasks + 8 && after.descriptors <= before.descriptors + 8);
             assert!(after.memory_kib <= before.memory_kib + 8 * 1024);
             service.process.terminate();
             assert!(service.process.wait().success());
@@ -145,9 +149,35 @@ fn abandoned_jobs(output: &str) -> usize {
 
 #[derive(Debug)]
 struct Footprint {
+    /// Not counting the executor's idle workers, which its limit bounds.
     tasks: u64,
     descriptors: usize,
     memory_kib: u64,
+}
+
+impl Footprint {
+    fn of(
+        Service {
+            app,
+            admin,
+            process,
+        }: &Service,
+    ) -> Self {
+        let workers = admin.metric("executor_pool_size", "order-worker") as u64;
+        assert!(workers <= 32);
+        let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+        let memory = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:"))
+            .unwrap();
+        Self {
+            tasks: app.get("/demo/tasks").1["tasks"].as_u64().unwrap() - workers,
+            descriptors: fs::read_dir(format!("/proc/{}/fd", process.id()))
+                .unwrap()
+                .count(),
+            memory_kib: memory.trim_end_matches("kB").trim().parse().unwrap(),
+        }
+    }
 }
 
 impl World<'_> {
@@ -229,14 +259,8 @@ impl World<'_> {
     }
 
     /// Lets the service catch up with `main` held to two connections, and measures it.
-    fn at_rest(
-        &self,
-        Service {
-            app,
-            admin,
-            process,
-        }: &Service,
-    ) -> Footprint {
+    fn at_rest(&self, service: &Service) -> Footprint {
+        let admin = &service.admin;
         for (name, key, most) in LIMITS {
             admin.post(
                 &format!("/resources/{name}/tune"),
@@ -258,18 +282,7 @@ impl World<'_> {
             self.postgres.connections() <= 3
         });
         eventually_blocking("all is well", || admin.get("/health").1["status"] == "up");
-        let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-        let memory = status
-            .lines()
-            .find_map(|line| line.strip_prefix("RssAnon:"))
-            .unwrap();
-        let footprint = Footprint {
-            tasks: app.get("/demo/tasks").1["tasks"].as_u64().unwrap(),
-            descriptors: fs::read_dir(format!("/proc/{}/fd", process.id()))
-                .unwrap()
-                .count(),
-            memory_kib: memory.trim_end_matches("kB").trim().parse().unwrap(),
-        };
+        let footprint = Footprint::of(service);
         admin.post("/resources/main/reset", Value::Null);
         footprint
     }
