@@ -261,7 +261,6 @@ async fn a_frozen_command_is_abandoned_at_the_deadline() {
     );
 }
 
-#[cfg(feature = "tls")]
 #[tokio::test]
 #[ignore = "needs Redis"]
 async fn tls_verifies_the_server() {
