@@ -89,35 +89,37 @@ pub(super) fn run(bench: &mut Bench) {
             ))
         };
         let fixed =
-            [4, 8, 12, 16, 24, 32, 48, LARGEST].map(|limit| run(limit, Auto::Off, 400, 1200));
-        let most = fixed
+            [4, 8, 12, 16, 24, 32, 48, LARGEST].map(|limit| run(limit, Auto::Off, 800, 1200));
+        let fastest = fixed
             .iter()
-            .map(|it| it.calls_per_second)
-            .fold(0.0, f64::max);
+            .max_by(|a, b| a.calls_per_second.total_cmp(&b.calls_per_second))
+            .expect("some limits");
         // The best limit is the smallest with full throughput, give or take the noise.
         let best = fixed
             .iter()
-            .find(|it| it.calls_per_second >= 0.95 * most)
+            .find(|it| it.calls_per_second >= 0.95 * fastest.calls_per_second)
             .expect("the greatest");
-        let ours = run(first, Auto::Apply, 20_000, 8_000);
-        let peer = format!("best fixed limit ({})", best.limit);
+        let ours = run(first, Auto::Apply, 30_000, 8_000);
+        // The greatest of several short samples is partly luck, so the winners are measured afresh.
+        let [fastest, best] = [fastest, best].map(|it| run(it.limit, Auto::Off, 1_000, 4_000));
         let comparisons = [
             (
                 "throughput",
                 Unit::Higher("calls/s"),
                 ours.calls_per_second,
-                most,
+                (fastest.limit, fastest.calls_per_second),
                 Target::Faster(0.9),
             ),
             (
                 "time in the backend",
                 Unit::Lower("ms"),
                 ours.hold_ms,
-                best.hold_ms,
+                (best.limit, best.hold_ms),
                 Target::CostsAtMost(1.5),
             ),
         ];
-        for (what, unit, ours, theirs, target) in comparisons {
+        for (what, unit, ours, (limit, theirs), target) in comparisons {
+            let peer = format!("best fixed limit ({limit})");
             if let Some(case) = bench.case(format!("{name}: {what}")) {
                 let case = case.unit(unit).repeats(1).target(target);
                 case.measured(Role::Ours, "autopilot", || ours)
