@@ -128,6 +128,11 @@ impl History {
             scattered: false,
             usual: self.usual,
         };
+        // Quick calls end in bursts, so one look can find most slots between two callers. The time
+        // for which they were held says how many were in use. That of slow calls comes too late to.
+        if tick.pressed && hold.as_secs_f64() < seconds {
+            tick.in_use = tick.in_use.max((held / seconds).min(usage.limit as f64));
+        }
         tick.scattered = self.scatter.observe(tick);
         while self
             .moments

@@ -6,4 +6,5 @@ mod diagnosis;
 mod load;
 mod postgres;
 mod simulation;
+mod soft_knee;
 mod steering;
