@@ -6,6 +6,8 @@ mod admin;
 mod autopilot;
 #[cfg(feature = "buffers")]
 mod buffers;
+#[cfg(feature = "capabilities")]
+mod capabilities;
 #[cfg(feature = "concurrency")]
 mod concurrency;
 #[cfg(feature = "config")]
@@ -36,6 +38,8 @@ pub(crate) const ALL: &[metapool_bench::Suite] = &[
     ("autopilot", autopilot::run),
     #[cfg(feature = "buffers")]
     ("buffers", buffers::run),
+    #[cfg(feature = "capabilities")]
+    ("capabilities", capabilities::run),
     #[cfg(feature = "concurrency")]
     ("concurrency", concurrency::run),
     #[cfg(feature = "config")]
