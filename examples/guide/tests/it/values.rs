@@ -1,12 +1,10 @@
-//! No value of any key of any built-in type causes a panic, by file or by tune.
-//!
-//! Builders share the validation that these two go through.
+//! No value of any key of any built-in type causes a panic, by file, builder or tune.
 
 use std::time::Duration;
 
 use metapool::config::Format;
 use metapool::prelude::*;
-use metapool::{State, TuneErrorKind};
+use metapool::{AnyResource, ConfigError, Resource, State, TuneErrorKind};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
@@ -115,4 +113,38 @@ proptest! {
         });
         prop_assert_eq!(faults, [""; 0]);
     }
+
+    #[test]
+    fn a_builder_refuses_a_value_or_keeps_it(
+        size in prop::sample::select(vec![0, 1, 7, u32::MAX as usize, usize::MAX]),
+        time in prop::sample::select(vec![Duration::ZERO, Duration::from_nanos(1), Duration::from_secs(1), Duration::MAX]),
+        share in prop::sample::select(vec![-1.0, 0.0, 0.25, 2.0, f64::MAX, f64::INFINITY, f64::NAN]),
+    ) {
+        let db = SqlxPool::<sqlx::Sqlite>::builder("it").url("sqlite::memory:").max_connections(size);
+        let objects = AdaptivePool::builder("it", Parsers).max_size(size).demand_factor(share);
+        let rate = GovernorLimiter::builder("it").limit_for_period(7).refill_period(time).max_keys(size);
+        let threads = ThreadPool::builder("it").maximum_pool_size(size).keep_alive(time).cpu_low(share);
+        let built = [
+            ("max-connections", erased(db.acquire_timeout(time).lifetime_jitter(share).build())),
+            ("max-size", erased(objects.sample_period(time).build())),
+            ("max-keys", erased(rate.build())),
+            ("maximum-pool-size", erased(threads.build())),
+            ("queue-capacity", erased(AsyncExecutor::builder("it").queue_capacity(size).submit_timeout(time).build())),
+            ("max-concurrent", erased(ConcurrencyLimit::builder("it").max_concurrent(size).acquire_timeout(time).build())),
+            ("max-waiters", erased(BufferPool::builder("it").max_bytes(size as u64).max_waiters(size).build())),
+            ("max-waiters", erased(Lock::builder("it").redis("cache").lease(time).max_waiters(size).build())),
+            ("max-pending", erased(Timer::builder("it").executor("jobs").max_pending(size).build())),
+            ("max-in-flight", erased(RedisClient::builder("it").url("redis://localhost").max_in_flight(size).command_timeout(time).build())),
+        ];
+        for (key, outcome) in built {
+            match outcome {
+                Ok(resource) => prop_assert_eq!(&resource.managed().tunable().unwrap().values()[key], &json!(size)),
+                Err(error) => prop_assert!(error.problems().iter().all(|it| it.path.len() == 2), "{}", error),
+            }
+        }
+    }
+}
+
+fn erased<H>(built: Result<Resource<H>, ConfigError>) -> Result<AnyResource, ConfigError> {
+    built.map(AnyResource::from)
 }
