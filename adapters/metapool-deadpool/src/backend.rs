@@ -103,6 +103,12 @@ impl<M: Manager + 'static> Backend for Objects<M> {
         }
     }
 
+    fn on_refresh(&self) {
+        if let Some(adopted) = self.adopted() {
+            adopted.close_idle();
+        }
+    }
+
     fn on_close(&self) {
         if let Some(adopted) = self.adopted() {
             adopted.close();

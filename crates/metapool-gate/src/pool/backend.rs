@@ -96,6 +96,9 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// Runs once, when the pool closes. Lent objects may still come back after it. It must not block.
     fn on_close(&self) {}
 
+    /// Called as a refresh begins, to let go of old objects that `create` could otherwise hand out.
+    fn on_refresh(&self) {}
+
     /// Reports the series of this type of pool. The default is `object.*`.
     fn collect(&self, stats: &PoolStats, metrics: &mut Metrics) {
         stats.collect_as_objects(metrics);

@@ -109,6 +109,8 @@ impl<B: Backend> Engine<B> {
 
     /// Retires the idle objects now, and the lent ones when they return.
     pub fn retire_all(&self) {
+        // First, so that no creation of the new generation finds an old object.
+        self.backend().on_refresh();
         self.core.layer.generation.fetch_add(1, Relaxed);
         upkeep::trim(&self.core);
     }
